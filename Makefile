@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-wheel lint
+
+install: .venv/installed
+
+# OpenNMT-py caps torch below 2.3 but runs on later ones, so pip must not resolve the list.
+# torch alone brings its dependencies, because those differ between platforms.
+.venv/installed: requirements.txt pyproject.toml setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.txt torch
+	$(BIN)/pip install --quiet --no-deps --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: install
+	$(BIN)/onmt_modular demo
+
+test: install
+	$(BIN)/pytest -m "not packaging"
+
+test-wheel: install
+	$(BIN)/pytest -m packaging
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

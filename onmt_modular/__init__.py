@@ -1,0 +1,29 @@
+"""One frozen translation model, many small domain modules."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from onmt_modular.errors import ModularError
+
+if TYPE_CHECKING:
+    from onmt_modular.app.publishing import publish
+    from onmt_modular.evaluation.scores import TestSet, evaluate
+    from onmt_modular.runtime.models import export_model
+    from onmt_modular.runtime.translator import Translator
+
+__all__ = ["ModularError", "TestSet", "Translator", "evaluate", "export_model", "publish"]
+
+# Imported on first use, so that each command pays only for what it runs.
+_HOMES = {
+    "TestSet": "evaluation.scores",
+    "evaluate": "evaluation.scores",
+    "publish": "app.publishing",
+    "Translator": "runtime.translator",
+    "export_model": "runtime.models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

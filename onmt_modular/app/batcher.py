@@ -1,0 +1,40 @@
+"""Joins the requests that wait for the same model into one call."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import islice
+
+Translate = Callable[[list[str], str], list[str]]
+_Waiting = tuple[list[str], "asyncio.Future[list[str]]"]
+
+
+class Batcher:
+    """Nothing waits for a timer: requests gather only while every slot is busy."""
+
+    def __init__(self, translate: Translate, slots: int) -> None:
+        self._translate = translate
+        self._slots = asyncio.Semaphore(slots)
+        self._waiting: dict[str, list[_Waiting]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()  # the event loop holds them only weakly
+
+    async def translate(self, lines: list[str], model: str) -> list[str]:
+        reply: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
+        if model not in self._waiting:
+            task = asyncio.create_task(self._run(model))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        self._waiting.setdefault(model, []).append((lines, reply))
+        return await asyncio.shield(reply)
+
+    async def _run(self, model: str) -> None:
+        async with self._slots:
+            requests = self._waiting.pop(model)
+            joined = [line for lines, _ in requests for line in lines]
+            try:
+                results = iter(await asyncio.to_thread(self._translate, joined, model))
+            except Exception as error:
+                for _, reply in requests:
+                    reply.set_exception(error)
+            else:
+                for lines, reply in requests:
+                    reply.set_result(list(islice(results, len(lines))))

@@ -1,0 +1,105 @@
+"""Commands that run or convert models."""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+from onmt_modular.app.cli import options
+from onmt_modular.storage import refuse_overwriting
+from onmt_modular.text.lines import STANDARD_STREAM, line_writer
+
+
+@click.command()
+@click.option("--steps", type=click.IntRange(1), default=100)
+@click.option("--backbone", default="google-t5/t5-small")
+def demo(steps: int, backbone: str) -> None:
+    """Train, export and translate on a small sample; print BLEU before and after."""
+    from onmt_modular.app.demo import run_demo
+
+    click.echo(run_demo(backbone, steps))
+
+
+@click.command()
+@click.argument("model")
+@click.option("--input", "-i", "source", default=STANDARD_STREAM, metavar="FILE")
+@click.option("--output", "-o", default=STANDARD_STREAM, metavar="FILE")
+@click.option("--routes", metavar="FILE", help="Write each line's model here, or to /dev/stderr.")
+@options.encoding
+@options.translator
+def translate(
+    model: str, source: str, output: str, routes: str | None, encoding: str, **settings: Any
+) -> None:
+    """Translate lines of text on CTranslate2. The file - is standard input or output."""
+    from onmt_modular.runtime.translator import Translator
+
+    translator = Translator(model, **settings)
+    if output == STANDARD_STREAM or not sys.stderr.isatty():
+        translator.translate_file(source, output, encoding=encoding, routes=routes)
+        return
+    from tqdm import tqdm
+
+    with tqdm(unit=" lines", unit_scale=True, delay=1) as bar:
+        translator.translate_file(
+            source, output, encoding=encoding, routes=routes, progress=bar.update
+        )
+
+
+@click.command()
+@click.argument("model")
+@click.option("--output", "-o", required=True, metavar="DIR")
+@options.quantization
+@options.backbone
+@options.zoos
+def export(model: str, output: str, **settings: Any) -> None:
+    """Write a folder that plain CTranslate2 loads, checked against the torch model."""
+    from onmt_modular.runtime.models import export_model
+
+    export_model(model, output, **settings)
+    click.echo(output)
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@options.tests(required=True)
+@click.option("--json", "json_path", metavar="FILE", help="Write the scores as JSON too.")
+@click.option("--heat-map", metavar="FILE", help="Draw them too, as .png, .svg or .pdf.")
+@options.encoding
+@options.translator
+def evaluate(
+    models: tuple[str, ...],
+    tests: tuple[tuple[str, str, str], ...],
+    json_path: str | None,
+    heat_map: str | None,
+    encoding: str,
+    **settings: Any,
+) -> None:
+    """Score models on test sets, and compare each with the first."""
+    from onmt_modular.evaluation import scores
+
+    for output in filter(None, (json_path, heat_map)):
+        refuse_overwriting(output, [*models, *(path for test in tests for path in test[1:])])
+    test_sets = [scores.TestSet.read(*test, encoding) for test in tests]
+    report = scores.evaluate(models, test_sets, **settings)
+    click.echo(report, err=json_path == STANDARD_STREAM)
+    if json_path:
+        with line_writer(json_path) as writer:
+            writer.write([json.dumps(report.to_dict(), indent=1)])
+    if heat_map:
+        from onmt_modular.evaluation.heat_map import draw_heat_map
+
+        draw_heat_map(report, heat_map)
+
+
+@click.command()
+@click.argument("models", nargs=-1, metavar="[MODEL]...")
+@click.option("--host", default="127.0.0.1")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000)
+@click.option("--keep-loaded", type=click.IntRange(1), default=8, help="Models held in memory.")
+@options.translator
+def serve(**settings: Any) -> None:
+    """Serve an HTTP API and a web page, for these models or for those of the zoos."""
+    from onmt_modular.app import server
+
+    server.serve(**settings)

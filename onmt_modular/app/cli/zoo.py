@@ -1,0 +1,115 @@
+"""`onmt_modular zoo`."""
+
+import re
+from typing import Any
+
+import click
+
+from onmt_modular.app.cli import options
+from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.entry import CARD, DESCRIPTION
+
+Zoos = tuple[str, ...]
+name_argument = click.argument("name")
+
+
+@click.group()
+def zoo() -> None:
+    """List, fetch and publish modules."""
+
+
+@zoo.command("list")
+@options.zoos
+def list_entries(zoos: Zoos) -> None:
+    """Show the entries of all zoos in use."""
+    from tabulate import tabulate
+
+    rows = [
+        (
+            name,
+            f"{sum(f.size for f in e.listing.files.values()) / 1e6:.1f}",
+            e.place,
+            e.listing.summary,
+        )
+        for name, e in Catalog(zoos).entries(refresh=True).items()
+    ]
+    _show(tabulate(rows, ["name", "MB", "zoo", "summary"], disable_numparse=True))
+
+
+@zoo.command()
+@name_argument
+@click.option("--json", "as_json", is_flag=True, help="Print the description in place of the card.")
+@options.zoos
+def info(name: str, as_json: bool, zoos: Zoos) -> None:
+    """Print an entry's card: backbone, data, terms, recipe and scores."""
+    entry = Catalog(zoos).find(name)
+    file_name = DESCRIPTION if as_json or CARD not in entry.listing.files else CARD
+    _show(entry.fetch(file_name).read_text("utf-8", "replace"))
+
+
+@zoo.command()
+@name_argument
+@options.quantization
+@options.backbone
+@options.zoos
+def get(name: str, quantization: str, backbone: str | None, zoos: Zoos) -> None:
+    """Fetch an entry, compose it with its backbone, and print its CTranslate2 folder."""
+    from onmt_modular.runtime.models import composed_folder
+
+    catalog = Catalog(zoos)
+    catalog.find(name, refresh=True)
+    click.echo(composed_folder(name, catalog, quantization, backbone))
+
+
+@zoo.command()
+@click.argument("model", metavar="CHECKPOINT")
+@click.option("--name", required=True, help="Such as en-de/law.")
+@click.option("--zoo", metavar="DIR", help="The zoo's folder. Default: your own zoo.")
+@click.option("--summary", help="One line for `zoo list`.")
+@click.option("--credit", help="Whom the training data is from.")
+@click.option("--terms", help="The terms of that data.")
+@click.option("--data", nargs=2, metavar="SRC TGT", help="Default: its first training corpus.")
+@options.tests(required=False)
+@click.option("--with-ct2", is_flag=True, help="Publish the ready CTranslate2 folder too.")
+@click.option("--force", is_flag=True, help="Replace an entry of this name.")
+@options.backbone
+@options.encoding
+def add(tests: tuple[tuple[str, str, str], ...], **settings: Any) -> None:
+    """Publish a checkpoint, with a card, a profile for auto and a shortlist for --fast."""
+    from onmt_modular.app.publishing import publish
+    from onmt_modular.evaluation.scores import TestSet
+
+    test_sets = [TestSet.read(*test, settings["encoding"]) for test in tests]
+    given = {name: value for name, value in settings.items() if value is not None}
+    click.echo(publish(tests=test_sets, **given))
+
+
+@zoo.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@options.backbone
+@options.zoos
+def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
+    """Check files and scores: of these entries, or of all in the named zoos or in any."""
+    from onmt_modular.app import upkeep
+
+    catalog = Catalog(zoos)
+    places = catalog.places[: len(zoos)] or catalog.places
+    for name in names or sorted({name for place in places for name in place.listings(True)}):
+        upkeep.verify(name, zoos, backbone)
+        click.echo(f"{name}: ok")
+
+
+@zoo.command()
+@name_argument
+@click.option("--cache-only", is_flag=True, help="Leave the entry in its zoo.")
+@options.zoos
+def remove(name: str, cache_only: bool, zoos: Zoos) -> None:
+    """Remove an entry from the cache, and from your own zoo or a folder named with --zoo."""
+    from onmt_modular.app import upkeep
+
+    click.echo(upkeep.remove(name, zoos, cache_only))
+
+
+def _show(text: str) -> None:
+    """A stranger's text must not control the terminal."""
+    click.echo(re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text.rstrip()))

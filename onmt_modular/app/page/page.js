@@ -1,0 +1,60 @@
+const form = document.querySelector("form");
+const button = form.querySelector("button");
+const [text, models, status, results] = ["text", "models", "status", "results"].map(
+  (id) => document.getElementById(id),
+);
+
+// Strings are appended as text nodes, so nothing that a user or a zoo wrote becomes markup.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+async function call(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const reply = await fetch(path, body && { method: "POST", headers, body: JSON.stringify(body) });
+  const content = await reply.json();
+  if (!reply.ok) throw new Error(content.detail);
+  return content;
+}
+
+function show(lines, names, replies) {
+  const header = ["Source", ...names].map((name) => element("th", { scope: "col" }, name));
+  const rows = lines.map((line, at) => {
+    const cells = replies.map(({ translations, models: used }, column) => {
+      const routed = used[at] === names[column] ? [] : [element("small", {}, `via ${used[at]}`)];
+      return element("td", {}, translations[at], ...routed);
+    });
+    return element("tr", {}, element("td", {}, line), ...cells);
+  });
+  results.replaceChildren(element("tr", {}, ...header), ...rows);
+}
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const names = [...models.querySelectorAll(":checked")].map((box) => box.value);
+  const lines = text.value.split("\n").filter((line) => line.trim());
+  button.disabled = true;
+  status.textContent = "Translating…";
+  try {
+    if (!names.length) throw new Error("Pick at least one module.");
+    const asked = names.map((model) => call("api/translate", { model, text: lines }));
+    show(lines, names, await Promise.all(asked));
+    status.textContent = "";
+  } catch (error) {
+    results.replaceChildren();
+    status.textContent = error.message;
+  } finally {
+    button.disabled = false;
+  }
+});
+
+text.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) button.click();
+});
+
+(await call("api/models")).models.forEach(({ name, summary }, at) => {
+  const box = element("input", { type: "checkbox", value: name, checked: at < 2 });
+  models.append(element("label", { title: summary }, box, ` ${name}`));
+});

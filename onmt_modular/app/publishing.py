@@ -1,0 +1,164 @@
+"""Publish a checkpoint to a zoo: quantise, check, profile its domain, score it, write its card."""
+
+import json
+import logging
+import os
+import random
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from onmt_modular.app.cards import card
+from onmt_modular.errors import ModularError
+from onmt_modular.evaluation.scores import Report, TestSet, evaluate
+from onmt_modular.export.folder import export_module
+from onmt_modular.runtime.models import load_checkpoint, widened
+from onmt_modular.storage import StrPath
+from onmt_modular.text.codec import Codec
+from onmt_modular.text.frequency import Profile
+from onmt_modular.text.shortlist import Shortlist
+from onmt_modular.training.corpus import Corpus, CorpusFiles
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.module import Module
+from onmt_modular.weights.module_file import pack_trans, unpack_trans
+from onmt_modular.zoo import entry as files
+from onmt_modular.zoo.catalog import AUTO, BASE, Catalog
+from onmt_modular.zoo.editing import new_entry
+from onmt_modular.zoo.index import is_name
+from onmt_modular.zoo.places import FolderPlace, own_zoo, parse_place
+
+logger = logging.getLogger("onmt_modular")
+
+_NOT_STATED = "Not stated."
+_SAMPLE_PAIRS = 200_000
+_PUBLISHED_RECORD = ("step", "options", "precision", "seconds", "valid")  # no paths
+
+
+def publish(
+    model: StrPath,
+    name: str,
+    zoo: StrPath | None = None,
+    *,
+    summary: str | None = None,
+    credit: str = _NOT_STATED,
+    terms: str = _NOT_STATED,
+    data: tuple[StrPath, StrPath] | None = None,
+    tests: Sequence[TestSet] = (),
+    scores: Report | None = None,
+    with_ct2: bool = False,
+    backbone: str | None = None,
+    encoding: str = "utf-8",
+    force: bool = False,
+) -> Path:
+    """Return the entry's folder. For a name that ends in `/base`, `model` is a backbone.
+
+    `data` is text of the domain, by default the first corpus that the checkpoint trained on.
+    The card shows scores on `tests`, or ready `scores`.
+    """
+    place = parse_place(zoo or own_zoo())
+    if not isinstance(place, FolderPlace):
+        raise ModularError(f"Publish to a folder, then upload that folder to {place}.")
+    checkpoint, found = _checkpoint_and_backbone(model, name, backbone)
+    packed = pack_trans(checkpoint.module.trans)
+    module = Module(found.reference, checkpoint.module.direction, unpack_trans(packed))
+    kind = "module" if module.trans else "backbone"
+    corpus = _domain_corpus(checkpoint, data, encoding)
+    used = [{"name": "text", "pairs": len(corpus), "weight": 1}] if corpus else []
+    summary = summary or f"A {kind} for {module.direction} on {Path(found.reference.name).name}."
+    with new_entry(place.folder, name, kind, summary, replace=force) as folder:
+        if module.trans:
+            (folder / files.WEIGHTS).write_bytes(packed)
+        shortlist = _describe_domain(corpus, found.codec(module.direction), folder)
+        shortlist = widened(shortlist, module, Catalog()) if with_ct2 else None
+        probes = export_module(module, found, folder / files.CT2, shortlist=shortlist)
+        if tests:
+            scores = _score(name, module, found, folder, tests)
+        if not with_ct2:
+            shutil.rmtree(folder / files.CT2)
+        record = checkpoint.record
+        description = {
+            "format_version": files.VERSION,
+            "kind": kind,
+            "summary": summary,
+            **module.describe(),
+            "backbone_translates": found.translates(module.direction),
+            "recipe": {key: record[key] for key in _PUBLISHED_RECORD if key in record},
+            "data": [_without_paths(each) for each in record.get("data", used)],
+            "credit": credit,
+            "terms": terms,
+            "scores": scores.to_dict() if scores else None,
+            "probes": asdict(probes),
+        }
+        content = json.dumps(description, indent=1, ensure_ascii=False)
+        (folder / files.DESCRIPTION).write_text(content + "\n", encoding="utf-8")
+        (folder / files.CARD).write_text(card(name, description), encoding="utf-8")
+    return place.folder / name
+
+
+def _checkpoint_and_backbone(
+    model: StrPath, name: str, backbone: str | None
+) -> tuple[Checkpoint, Backbone]:
+    direction, _, domain = name.partition("/")
+    if not is_name(name) or domain == AUTO:
+        raise ModularError(
+            f"'{name}' cannot name a module. Use the form en-de/law: small letters, digits, - "
+            f"and _. The name {AUTO} is taken."
+        )
+    if domain == BASE:
+        if os.path.isfile(model):
+            raise ModularError(f"{name} is the name of a bare backbone. Give the module another.")
+        found = Backbone(os.fspath(model))
+        return Checkpoint(Module(found.reference, Direction(*direction.split("-")), {})), found
+    checkpoint = load_checkpoint(model)
+    if direction != str(checkpoint.module.direction):
+        raise ModularError(f"The name must begin {checkpoint.module.direction}/, as {model} does.")
+    return checkpoint, Backbone.matching(checkpoint.module.backbone, backbone)
+
+
+def _domain_corpus(
+    checkpoint: Checkpoint, data: tuple[StrPath, StrPath] | None, encoding: str
+) -> Corpus | None:
+    if data:
+        return Corpus(CorpusFiles("text", *map(os.fspath, data), encoding=encoding))  # type: ignore[arg-type]
+    for first in checkpoint.record.get("data", [])[:1]:
+        paths = first["source"], first["target"]
+        if all(map(os.path.isfile, paths)):
+            return Corpus(CorpusFiles(first["name"], *paths, encoding=first["encoding"]))
+    logger.warning("No text of the domain was found, so `auto` will not pick this. Add --data.")
+    return None
+
+
+def _describe_domain(corpus: Corpus | None, codec: Codec, folder: Path) -> Shortlist | None:
+    if corpus is None:
+        return None
+    sample = random.Random(0).sample(range(len(corpus)), min(len(corpus), _SAMPLE_PAIRS))
+    pairs = [corpus[index] for index in sample]
+    Profile.of([source for source, _ in pairs]).save(folder / files.PROFILE)
+    encoded = filter(None, (codec.encode_pair(*pair) for pair in pairs))
+    examples = [codec.tokenizer.example(*pair) for pair in encoded]
+    if not examples:
+        raise ModularError(f"The backbone cannot spell any line of {corpus.files.target}.")
+    shortlist = Shortlist.learn(examples, len(codec.tokenizer.vocabulary))
+    shortlist.save(folder / files.SHORTLIST)
+    return shortlist
+
+
+def _score(
+    name: str, module: Module, backbone: Backbone, folder: Path, tests: Sequence[TestSet]
+) -> Report:
+    """The module beside its bare backbone, if that translates at all."""
+    bare, labels = folder / "bare", {str(folder / files.CT2): name}
+    if module.trans and backbone.translates(module.direction):
+        export_module(replace(module, trans={}), backbone, bare)
+        labels = {str(bare): f"{module.direction}/{BASE}", **labels}
+    report = evaluate(list(labels), tests)
+    shutil.rmtree(bare, ignore_errors=True)
+    return replace(report, scores=[replace(s, model=labels[s.model]) for s in report.scores])
+
+
+def _without_paths(corpus: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: corpus[key] for key in ("name", "pairs", "weight")}

@@ -1,0 +1,1 @@
+"""Models by test sets: scores, significance, tables and plots."""

@@ -1,0 +1,1 @@
+"""Weights to a CTranslate2 folder, checked against the torch model."""

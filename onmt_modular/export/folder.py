@@ -1,0 +1,60 @@
+"""Write a module and its backbone as one folder that plain CTranslate2 loads."""
+
+from pathlib import Path
+
+from onmt_modular.errors import ModularError
+from onmt_modular.export.parity import Probes
+from onmt_modular.export.spec import write_model
+from onmt_modular.storage import StrPath, whole_folder
+from onmt_modular.text.shortlist import Shortlist
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.exported import QUANTIZATIONS, VMAP_FILE, ExportDescription, is_export
+from onmt_modular.weights.module import Module
+from onmt_modular.weights.trans import with_trans
+
+
+def export_module(
+    module: Module,
+    backbone: Backbone,
+    output: StrPath,
+    quantization: str = "int8",
+    *,
+    probes: Probes | None = None,
+    shortlist: Shortlist | None = None,
+) -> Probes:
+    """Without `probes` from an earlier export of this module, the torch model gives new ones."""
+    if quantization not in QUANTIZATIONS:
+        raise ModularError(f"The quantization must be one of: {', '.join(QUANTIZATIONS)}.")
+    _check_replaceable(Path(output))
+    codec = backbone.codec(module.direction)
+    tokenizer, weights = codec.tokenizer, with_trans(backbone.weights, module.trans)
+    # Rounding would hide a small error of structure, so a new module is checked in float32 too.
+    formats = [quantization] if probes else ["float32", quantization]
+    probes = probes or Probes.from_torch(backbone.weights, module.trans, tokenizer)
+    with whole_folder(output) as draft:
+        for checked in dict.fromkeys(formats):
+            write_model(weights, tokenizer, draft, checked)
+            probes.check(draft, checked)
+        if shortlist:
+            shortlist.write_vmap(draft / VMAP_FILE, tokenizer)
+        tokenizer.copy_files(draft)
+        description = ExportDescription(
+            module.direction, tokenizer.settings, codec.max_positions, quantization
+        )
+        description.save(draft)
+    return probes
+
+
+def _check_replaceable(output: Path) -> None:
+    """An earlier export may be replaced, unless the user has put files of their own in it."""
+    if not output.exists():
+        return
+    if not output.is_dir():
+        raise ModularError(f"{output} is a file. Name a folder to export to.")
+    others = {path.name for path in output.iterdir()}
+    if is_export(output):
+        others -= ExportDescription.load(output).file_names()
+    if others:
+        raise ModularError(
+            f"{output} holds {min(others)}, which an export would remove. Name a new folder."
+        )

@@ -1,0 +1,1 @@
+"""One Transformer stack in torch, the modular model on it, and its loss."""

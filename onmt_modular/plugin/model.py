@@ -1,0 +1,111 @@
+"""The modular model behind OpenNMT-py's registered encoder and decoder interfaces."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import pyonmttok
+import torch
+from onmt.constants import ModelTask
+from onmt.decoders import DecoderBase, register_decoder
+from onmt.encoders import EncoderBase, register_encoder
+from onmt.model_builder import build_decoder, build_encoder
+from onmt.models import NMTModel
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from onmt_modular.errors import ModularError
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.nn.precision import Precision, supports_int8
+from onmt_modular.plugin.options import MODEL_TYPE
+from onmt_modular.runtime.models import load_checkpoint
+from onmt_modular.text.codec import Codec
+from onmt_modular.weights.backbone import Backbone
+
+Loaded = tuple[dict[str, Any], NMTModel, Namespace]
+PADDING = -1  # in a batch of sources; not every vocabulary has a token for it
+
+
+@register_encoder(MODEL_TYPE)
+class ModularEncoder(EncoderBase):
+    """Enc, then Trans."""
+
+    def __init__(self, model: ModularModel) -> None:
+        super().__init__()
+        self.model = model
+
+    @classmethod
+    def from_opt(cls, opt: Any, embeddings: Any = None) -> "ModularEncoder":
+        return cls(opt.modular_model)
+
+    def forward(self, src: Tensor, src_len: Tensor) -> tuple[Tensor, None, Tensor]:
+        """[sentences, longest, 1] -> [sentences, longest, width]"""
+        lengths, order = src_len.sort(descending=True, stable=True)
+        rows = zip(src[order, :, 0].tolist(), lengths.tolist(), strict=True)
+        sources = [ids[:length] for ids, length in rows]
+        layout = self.model.layout(sources)
+        states = self.model.transfer(self.model.encode(sources, layout), layout)
+        padded = pad_sequence(list(layout.split(states)), batch_first=True)
+        return padded[order.argsort()], None, src_len
+
+
+@register_decoder(MODEL_TYPE)
+class ModularDecoder(DecoderBase):
+    """Dec, one position at a time."""
+
+    def __init__(self, model: ModularModel) -> None:
+        super().__init__(attentional=False)
+        self.model = model
+
+    @classmethod
+    def from_opt(cls, opt: Any, embeddings: Any = None) -> "ModularDecoder":
+        return cls(opt.modular_model)
+
+    def init_state(self, src: Tensor, enc_out: Tensor, enc_final_hs: None) -> None:
+        self._context = self.model.start_decoding(enc_out, (src[:, :, 0] != PADDING).sum(1))
+
+    def map_state(self, choose: Callable[[Tensor, int], Tensor]) -> None:
+        self._context.select(lambda rows: choose(rows, 0))
+
+    def forward(self, tgt: Tensor, *_: Any, **__: Any) -> tuple[Tensor, dict[str, Tensor]]:
+        """[hypotheses, 1, 1] -> [hypotheses, 1, width]"""
+        return self.model.decode_step(tgt.flatten(), self._context)[:, None], {}
+
+
+def as_stock_model(model: ModularModel, codec: Codec) -> Loaded:
+    """What `load_test_model` returns: vocabularies, model and model options."""
+    model_opt = Namespace(
+        encoder_type=MODEL_TYPE,
+        decoder_type=MODEL_TYPE,
+        model_type="text",
+        model_task=ModelTask.SEQ2SEQ,
+        copy_attn=False,
+        modular_model=model,
+        codec=codec,
+    )
+    stock = NMTModel(build_encoder(model_opt, None), build_decoder(model_opt, None))
+    stock.generator = lambda states: model.output(states).float()
+    vocabulary = pyonmttok.build_vocab_from_tokens(codec.tokenizer.vocabulary)
+    vocabulary.default_id = codec.tokenizer.unknown_id
+    start = codec.tokenizer.settings.start
+    return {"src": vocabulary, "tgt": vocabulary, "decoder_start_token": start}, stock, model_opt
+
+
+def load_for_translation(opt: Any, name: str) -> Loaded:
+    module = load_checkpoint(name).module
+    backbone = Backbone.matching(module.backbone, opt.backbone)
+    device = cuda_or_cpu(opt.gpu_ranks[0] if opt.gpu_ranks else opt.gpu)
+    if opt.precision == "fp16" or (opt.precision == "int8" and not supports_int8(device)):
+        raise ModularError(f"`precision: {opt.precision}` is not available here. Use fp32.")
+    precision: Precision = opt.precision or "fp32"
+    model = ModularModel(backbone.weights, module.trans, precision, device).eval()
+    return as_stock_model(model, backbone.codec(module.direction))
+
+
+def cuda_or_cpu(index: int) -> torch.device:
+    if index < 0:
+        return torch.device("cpu")
+    if index >= torch.cuda.device_count():
+        raise ModularError(f"GPU {index} was asked for, but there is no such CUDA device here.")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)

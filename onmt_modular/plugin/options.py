@@ -1,0 +1,135 @@
+"""Our options on OpenNMT-py's parsers, and which of all options the user really set."""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.weights.checkpoint import is_checkpoint
+from onmt_modular.zoo.index import is_name
+
+Parsed = tuple[argparse.Namespace, list[str]]
+
+MODEL_TYPE = "modular"
+TOKENIZE = "backbone_tokenize"
+_UNSET = object()
+_OUR_CHOICES = {
+    "model_dtype": ["auto", "bf16", "int8"],
+    "decay_method": ["linear"],
+    "optim": ["shampoo"],
+}
+_TRAINING_OPTIONS: dict[str, dict[str, Any]] = {
+    "trans_layers": {"type": int, "help": "Depth of Trans: 1, or 3 for a new direction."},
+    "trans_init": {"choices": ["identity", "random"], "help": "How Trans starts: identity."},
+    "encoder_cache_mb": {"type": int, "help": "Memory for the frozen encoder's outputs: 1024."},
+    "full_softmax": {"action": "store_true", "help": "Train on the whole output vocabulary."},
+}
+_COMMON_OPTIONS: dict[str, dict[str, Any]] = {
+    "encoding": {"help": "Encoding of text files without a byte-order mark: utf-8."},
+}
+
+
+def is_modular(opt: Any) -> bool:
+    return "chosen" in opt
+
+
+def names_our_model(name: str) -> bool:
+    """A checkpoint of ours, or what cannot be a stock one: a folder or a zoo name."""
+    return is_checkpoint(name) if os.path.isfile(name) else os.path.isdir(name) or is_name(name)
+
+
+def parse(parser: Any, stock: Callable[[Any], Parsed], namespace: Any) -> Parsed:
+    """For a run of ours, `opt.chosen` holds the options that the user set, by name."""
+    actions = {action.dest: action for action in parser._actions}
+    if "train_steps" not in actions and "beam_size" not in actions:
+        return stock(namespace)
+    training = "train_steps" in actions
+    if "encoding" not in actions:
+        group = parser.add_argument_group("onmt-modular")
+        for name, settings in (_COMMON_OPTIONS | (_TRAINING_OPTIONS if training else {})).items():
+            actions[name] = group.add_argument(f"--{name}", f"-{name}", **settings)
+    with _lenient(actions):
+        # argparse fills in no default where the namespace already has a value.
+        probe, unknown = stock(argparse.Namespace(**dict.fromkeys(actions, _UNSET)))
+        chosen = {name: value for name, value in vars(probe).items() if value is not _UNSET}
+        if _is_ours(chosen):
+            _refuse_unknown(unknown, actions)
+            opt, _ = stock(namespace)
+            opt.chosen = chosen
+            if training:
+                _settle_training(opt)
+            return opt, []
+    _refuse_ours_in_stock_run(chosen, unknown)
+    return stock(namespace)
+
+
+def chosen_options(opt: Any, accepted: set[str], implied: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user set. An option must be accepted, or have the value that we imply anyway."""
+    chosen = dict(getattr(opt, "chosen", {}))
+    chosen.pop("config", None)
+    for name in sorted(chosen.keys() - accepted):
+        if name not in implied:
+            raise ModularError(
+                f"`{name}` does not apply to a model on a frozen backbone. Remove it."
+            )
+        if chosen.pop(name) != implied[name]:
+            raise ModularError(f"With a frozen backbone, `{name}` can only be {implied[name]}.")
+    return chosen
+
+
+def _is_ours(chosen: Mapping[str, Any]) -> bool:
+    models = [*chosen.get("models", []), chosen.get("train_from", "")]
+    cannot_be_stock = chosen.get("train_from") and "src_vocab" not in chosen
+    return bool(chosen.get("backbone") or cannot_be_stock) or any(map(names_our_model, models))
+
+
+@contextmanager
+def _lenient(actions: Mapping[str, Any]) -> Iterator[None]:
+    """The parser as our runs need it: no vocabulary required, and a few more choices."""
+    changes = [("src_vocab", "required", False)] if "src_vocab" in actions else []
+    for name in _OUR_CHOICES.keys() & actions.keys():
+        changes.append((name, "choices", [*actions[name].choices, *_OUR_CHOICES[name]]))
+    before = [(name, field, getattr(actions[name], field)) for name, field, _ in changes]
+    try:
+        for name, field, value in changes:
+            setattr(actions[name], field, value)
+        yield
+    finally:
+        for name, field, value in before:
+            setattr(actions[name], field, value)
+
+
+def _key(argument: str) -> str:
+    return argument.lstrip("-").partition("=")[0]
+
+
+def _refuse_unknown(unknown: list[str], actions: Mapping[str, Any]) -> None:
+    if unknown:
+        key = _key(unknown[0])
+        known = {_key(flag) for action in actions.values() for flag in action.option_strings}
+        raise ModularError(f"`{key}` is not an option.{did_you_mean(key, known)}")
+
+
+def _refuse_ours_in_stock_run(chosen: Mapping[str, Any], unknown: list[str]) -> None:
+    for key in map(_key, unknown):
+        if "src_vocab" not in chosen and (hint := did_you_mean(key, ["backbone"])):
+            raise ModularError(f"`{key}` is not an option.{hint}")
+    ours = [f"`{name}`" for name in (*_TRAINING_OPTIONS, *_COMMON_OPTIONS) if name in chosen]
+    types = (chosen.get("encoder_type"), chosen.get("decoder_type"))
+    ours += [f"The {MODEL_TYPE} encoder or decoder"] * (MODEL_TYPE in types)
+    listed = TOKENIZE in chosen.get("transforms", ()) or TOKENIZE in chosen.get("data", "")
+    ours += [f"The transform {TOKENIZE}"] * listed
+    if ours:
+        raise ModularError(f"{ours[0]} applies only to a model with a `backbone`.")
+
+
+def _settle_training(opt: Any) -> None:
+    """What `onmt_train` looks at before it hands over to us."""
+    opt.encoder_type = opt.decoder_type = MODEL_TYPE
+    if opt.world_size != max(1, len(opt.gpu_ranks)) and len(opt.gpu_ranks) < 2:
+        raise ModularError(f"`world_size: {opt.world_size}` needs as many GPUs in `gpu_ranks`.")
+    for name in ("dropout", "attention_dropout", "accum_count", "dropout_steps", "accum_steps"):
+        if len(getattr(opt, name)) != 1:
+            raise ModularError(f"With a frozen backbone, `{name}` takes one value, not a schedule.")

@@ -1,0 +1,61 @@
+"""One exported folder, loaded into CTranslate2 with a worker for each core."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import ctranslate2
+
+from onmt_modular.errors import ModularError
+from onmt_modular.text.codec import Hypothesis, Pieces, sorted_batches
+from onmt_modular.weights.exported import VMAP_FILE, ExportDescription
+
+_TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 32768}  # source tokens times hypotheses
+
+
+class LoadedModel:
+    def __init__(self, folder: Path, device: str, threads: int, fast: bool) -> None:
+        self.description = ExportDescription.load(folder)
+        if fast and not (folder / VMAP_FILE).is_file():
+            raise ModularError("`fast` needs a shortlist. Publishing with `zoo add` makes one.")
+        self._fast = fast
+        self.codec = self.description.codec(folder)
+        self._workers = threads if device == "cpu" else 1
+        try:
+            self._translator = ctranslate2.Translator(
+                str(folder), device, inter_threads=self._workers, intra_threads=1
+            )
+        except (RuntimeError, ValueError) as error:
+            raise ModularError(f"CTranslate2 cannot load {folder} on {device}: {error}") from None
+
+    def translate(
+        self, lines: Sequence[str], beam: int, advance: Callable[[float], object] | None = None
+    ) -> list[str]:
+        """`advance` is told how many lines each batch amounts to."""
+
+        def engine(sources: list[Pieces]) -> list[list[Hypothesis]]:
+            total = sum(map(len, sources))
+            fair_share = -(-total // self._workers)  # so that a small input uses every worker
+            tokens = min(_TOKENS_PER_BATCH[self._translator.device] // beam, fair_share)
+            batches = sorted_batches(sources, tokens)
+            # Submitting blocks while the workers' queue is full, so it keeps pace with them.
+            pending = []
+            for batch in batches:
+                pending += self._submit(batch, beam)
+                if advance:
+                    advance(sum(map(len, batch)) / total * len(lines))
+            return [[Hypothesis(result.result().hypotheses[0])] for result in pending]
+
+        return [n_best[0].text for n_best in self.codec.translate(lines, engine)]
+
+    def _submit(self, batch: list[Pieces], beam: int) -> list["ctranslate2.AsyncTranslationResult"]:
+        return list(
+            self._translator.translate_batch(
+                batch,
+                asynchronous=True,
+                beam_size=beam,
+                use_vmap=self._fast,
+                max_input_length=0,
+                max_decoding_length=self.codec.output_limit(batch[0]),
+                disable_unk=not self.codec.spelling.reads_unknown,
+            )
+        )

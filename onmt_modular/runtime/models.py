@@ -1,0 +1,131 @@
+"""From a MODEL argument to a module, or to a folder that CTranslate2 loads.
+
+Exporting needs numpy and torch, so those imports wait until the cache has missed.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onmt_modular.errors import ModularError
+from onmt_modular.storage import StrPath, cache_folder, file_sha256
+from onmt_modular.weights.exported import is_export
+from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.entry import DESCRIPTION
+from onmt_modular.zoo.index import is_name
+
+if TYPE_CHECKING:
+    from onmt_modular.text.shortlist import Shortlist
+    from onmt_modular.weights.checkpoint import Checkpoint
+    from onmt_modular.weights.module import Module
+
+_CHECKPOINTS_KEPT_COMPOSED = 8
+
+
+def is_zoo_name(model: StrPath) -> bool:
+    """Inside a zoo's own folder, `en-de/law` is also a path, but not that of a model."""
+    path = Path(model)
+    return is_name(os.fspath(model)) and not path.is_file() and not is_export(path)
+
+
+def load_checkpoint(model: StrPath, catalog: Catalog | None = None) -> "Checkpoint":
+    """A checkpoint file, or a zoo's module as a checkpoint with no training state."""
+    from onmt_modular.weights.checkpoint import Checkpoint
+
+    if is_zoo_name(model):
+        return Checkpoint((catalog or Catalog()).find(os.fspath(model)).module())
+    if Path(model).is_dir():
+        raise ModularError(f"{model} is a folder. This needs a checkpoint or a zoo name.")
+    return Checkpoint.load(model)
+
+
+def export_model(
+    model: StrPath,
+    output: StrPath,
+    *,
+    quantization: str = "int8",
+    backbone: str | None = None,
+    zoos: Sequence[StrPath] = (),
+) -> None:
+    """Write a folder for plain CTranslate2. `backbone` names the backbone anew if it has moved."""
+    _export(model, output, quantization, backbone, Catalog(zoos), with_shortlist=True)
+
+
+def composed_folder(
+    model: StrPath,
+    catalog: Catalog,
+    quantization: str = "int8",
+    backbone: str | None = None,
+    fast: bool = False,
+) -> Path:
+    """The model's folder in the cache. CTranslate2 reads a shortlist even if it is not used."""
+    if is_zoo_name(model):
+        parent, key = composed_folders(os.fspath(model)), catalog.find(os.fspath(model)).key
+    elif Path(model).is_dir():
+        return Path(model)
+    elif Path(model).is_file():
+        parent, key = cache_folder() / "checkpoints", file_sha256(model)
+    else:
+        raise ModularError(f"The model {model} does not exist, and is not a name like en-de/law.")
+    # Naming a backbone asks for that very one to be checked.
+    variant = hashlib.sha256(repr((key, quantization, backbone, fast)).encode()).hexdigest()
+    folder = parent / variant[:16]
+    if not is_export(folder):
+        from filelock import FileLock
+
+        parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(parent / ".lock"):
+            if not is_export(folder):
+                _export(model, folder, quantization, backbone, catalog, with_shortlist=fast)
+                if not is_zoo_name(model):
+                    _remove_oldest(parent)
+    return folder
+
+
+def composed_folders(name: str) -> Path:
+    return cache_folder() / "composed" / name
+
+
+def _export(
+    model: StrPath,
+    output: StrPath,
+    quantization: str,
+    backbone: str | None,
+    catalog: Catalog,
+    with_shortlist: bool,
+) -> None:
+    from onmt_modular.export.folder import export_module
+    from onmt_modular.export.parity import Probes
+    from onmt_modular.weights.backbone import Backbone
+
+    entry = catalog.find(os.fspath(model)) if is_zoo_name(model) else None
+    module, probes = load_checkpoint(model, catalog).module, None
+    if entry and entry.listing.kind == entry.description.get("kind"):
+        with entry.reading(DESCRIPTION):
+            probes = Probes(**entry.description["probes"])
+    own_shortlist = entry.shortlist() if entry and with_shortlist else None
+    export_module(
+        module,
+        Backbone.matching(module.backbone, backbone),
+        output,
+        quantization,
+        probes=probes,
+        shortlist=widened(own_shortlist, module, catalog) if with_shortlist else None,
+    )
+
+
+def widened(own: "Shortlist | None", module: "Module", catalog: Catalog) -> "Shortlist | None":
+    """A domain's shortlist with the general one of its backbone, for words from outside it."""
+    base = catalog.base(str(module.direction))
+    fits = base is not None and base.module().backbone.sha256 == module.backbone.sha256
+    general = base.shortlist() if base and fits else None
+    return own | general if own and general else own or general
+
+
+def _remove_oldest(parent: Path) -> None:
+    folders = sorted(filter(is_export, parent.iterdir()), key=os.path.getmtime)
+    for folder in folders[:-_CHECKPOINTS_KEPT_COMPOSED]:
+        shutil.rmtree(folder, ignore_errors=True)

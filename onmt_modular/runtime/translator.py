@@ -1,0 +1,158 @@
+"""The Python API for translating."""
+
+import os
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from onmt_modular.errors import ModularError
+from onmt_modular.hardware import available_cores
+from onmt_modular.runtime.engine import LoadedModel
+from onmt_modular.runtime.models import composed_folder, is_zoo_name
+from onmt_modular.storage import StrPath, refuse_overwriting
+from onmt_modular.text.lines import check_length, line_writer, read_blocks
+from onmt_modular.zoo.catalog import AUTO, Catalog
+
+if TYPE_CHECKING:
+    from onmt_modular.runtime.routing import Router
+
+Progress = Callable[[float], object]  # told how many more lines are done
+
+_LINES_AT_ONCE = 16384
+_REMEMBERED_CHARACTERS = 8_000_000
+
+
+class Translator:
+    """`model` is a checkpoint, an exported folder, or a zoo name such as `en-de/law`.
+
+    Result N is the translation of line N. Recent models stay loaded, so switching is cheap.
+    With None for `model`, each call names its own.
+    """
+
+    def __init__(
+        self,
+        model: StrPath | None,
+        *,
+        beam: int = 4,
+        fast: bool = False,
+        device: str = "cpu",
+        threads: int | None = None,
+        quantization: str = "int8",
+        backbone: str | None = None,
+        zoos: Sequence[StrPath] = (),
+        keep_loaded: int = 8,
+    ) -> None:
+        if beam < 1 or (threads is not None and threads < 1):
+            raise ModularError("`beam` and `threads` must be at least 1.")
+        self.beam = beam
+        self.catalog = catalog = Catalog(zoos)
+
+        def load(name: str) -> LoadedModel:
+            folder = composed_folder(name, catalog, quantization, backbone, fast)
+            return LoadedModel(folder, device, threads or available_cores(), fast)
+
+        def router(name: str) -> "Router":
+            from onmt_modular.runtime.routing import Router
+
+            return Router(name.partition("/")[0], catalog)
+
+        self._loaded, self._router = lru_cache(keep_loaded)(load), lru_cache(None)(router)
+        self.model = ""
+        if model is not None:
+            self.use(model)
+
+    def use(self, model: StrPath) -> None:
+        """Switch to another model. If it cannot be loaded, the present one stays."""
+        name = os.fspath(model)
+        (self._router if _is_auto(name) else self._loaded)(name)
+        self.model = name
+
+    def target_language(self) -> str:
+        if _is_auto(self.model):
+            return self.model.partition("/")[0].partition("-")[2]
+        return self._loaded(self.model).description.direction.target
+
+    def route(self, lines: Sequence[str], model: StrPath | None = None) -> list[str]:
+        """The model that translates each line."""
+        name = os.fspath(model or self.model)
+        return self._router(name).route(lines) if _is_auto(name) else [name] * len(lines)
+
+    def translate(self, lines: Iterable[str], model: StrPath | None = None) -> list[str]:
+        """With `model`, this call alone uses another model."""
+        return list(self.stream(lines, model))
+
+    def stream(self, lines: Iterable[str], model: StrPath | None = None) -> Iterator[str]:
+        """Translate any number of lines in flat memory."""
+        if isinstance(lines, str):
+            raise ModularError('Pass a list of lines, such as ["A sentence."], not one string.')
+        remaining, memory, count = iter(lines), _Memory(), 0
+        while block := list(islice(remaining, _LINES_AT_ONCE)):
+            for count, line in enumerate(block, count + 1):  # noqa: B020
+                check_length(line, f"Line {count}")
+            yield from self._translate(block, self.route(block, model), memory)
+
+    def translate_file(
+        self,
+        source: StrPath,
+        output: StrPath,
+        *,
+        encoding: str = "utf-8",
+        routes: StrPath | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """`-` is standard input or output. `routes` gets the name of each line's model."""
+        refuse_overwriting(output, [source, self.model])
+        memory = _Memory()
+        with ExitStack() as files:
+            translations = files.enter_context(line_writer(output))
+            if routes is not None:
+                refuse_overwriting(routes, [source, self.model])
+                choices = files.enter_context(line_writer(routes))
+            for block in read_blocks(source, encoding):
+                names = self.route(block)
+                translations.write(self._translate(block, names, memory, progress))
+                if routes is not None:
+                    choices.write(names)
+
+    def _translate(
+        self,
+        lines: list[str],
+        names: list[str],
+        memory: "_Memory",
+        progress: Progress | None = None,
+    ) -> list[str]:
+        found = {line: memory.recent[line] for line in lines if line in memory.recent}
+        waiting = defaultdict(list)
+        for line, name in zip(lines, names, strict=True):
+            if line not in found:
+                waiting[name].append(line)
+        if progress:
+            progress(len(lines) - sum(map(len, waiting.values())))
+        for name, own in waiting.items():
+            results = self._loaded(name).translate(own, self.beam, progress)
+            found.update(zip(own, results, strict=True))
+        memory.add(found)
+        return [found[line] for line in lines]
+
+
+class _Memory:
+    """The latest translations of one input, so that repeats far apart are not done again."""
+
+    def __init__(self) -> None:
+        self.recent: OrderedDict[str, str] = OrderedDict()
+        self._characters = 0
+
+    def add(self, translations: dict[str, str]) -> None:
+        for line, translation in translations.items():
+            self._characters += 0 if line in self.recent else len(line) + 64
+            self.recent[line] = translation
+            self.recent.move_to_end(line)
+        while self._characters > _REMEMBERED_CHARACTERS:
+            self._characters -= len(self.recent.popitem(last=False)[0]) + 64
+
+
+def _is_auto(name: str) -> bool:
+    return name.endswith(f"/{AUTO}") and is_zoo_name(name)

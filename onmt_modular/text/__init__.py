@@ -1,0 +1,1 @@
+"""Lines and pairs in and out, tokenizers and protected spans."""

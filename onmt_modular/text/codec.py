@@ -1,0 +1,139 @@
+"""Users' text to model pieces and back: one path for training and for both engines."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from onmt_modular.text.protection import Protected, Protector
+from onmt_modular.text.spelling import Spelling
+from onmt_modular.text.splitting import split_in_two, split_sentences
+from onmt_modular.text.tokenizer import Tokenizer
+
+Pieces = tuple[str, ...]
+
+# Models that learnt single sentences tend to skip some when given a paragraph.
+_PARAGRAPH_PIECES = 96
+_LONGEST_SEGMENT = 256
+_UNSPACED_LANGUAGES = ("zh", "ja")
+_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff\x00-\x08\x0e-\x1b\x7f]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    pieces: Sequence[str]
+    score: float = 0.0
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A stretch of a line that is translated in one piece; without pieces, it is copied."""
+
+    protected: Protected
+    pieces: Pieces | None
+
+
+# Given distinct sources, longest first, an engine returns each one's hypotheses, best first.
+Engine = Callable[[list[Pieces]], Sequence[Sequence[Hypothesis]]]
+
+
+def clean(line: str) -> str:
+    """One spelling for text that looks the same: composed accents and single spaces."""
+    visible = _INVISIBLE.sub("", _SURROGATE.sub("\ufffd", line))
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+class Codec:
+    def __init__(self, tokenizer: Tokenizer, target_language: str, max_positions: int) -> None:
+        self.tokenizer = tokenizer
+        self.max_positions = max_positions
+        self._protector = Protector(tokenizer)
+        self.spelling = Spelling(tokenizer, target_language)
+        self._longest = min(_LONGEST_SEGMENT, max_positions // 2)
+        self._joiner = "" if target_language.startswith(_UNSPACED_LANGUAGES) else " "
+
+    def translate(
+        self, lines: Sequence[str], engine: Engine, n_best: int = 1
+    ) -> list[list[Translation]]:
+        """The `n_best` translations of each line, in order. Repeats are translated once."""
+        segmented = {line: self.segments(line) for line in dict.fromkeys(lines)}
+        distinct = dict.fromkeys(
+            segment.pieces for line in segmented.values() for segment in line if segment.pieces
+        )
+        sources = sorted(distinct, key=len, reverse=True)
+        found = dict(zip(sources, engine(sources) if sources else [], strict=True))
+        translations = {
+            line: [self._join(segments, found, rank) for rank in range(n_best)]
+            for line, segments in segmented.items()
+        }
+        return [translations[line] for line in lines]
+
+    def segments(self, line: str) -> list[Segment]:
+        text = clean(line)
+        whole = self._segment(text)
+        if len(whole.pieces or ()) <= min(_PARAGRAPH_PIECES, self._longest):
+            return [whole]
+        sentences = split_sentences(text, self._protector.find(text))
+        return [segment for sentence in sentences for segment in self._fitting(sentence)]
+
+    def output_limit(self, source: Sequence[str]) -> int:
+        """More pieces than any real translation has; it only stops a model that loops."""
+        return min(3 * len(source) + 16, self.max_positions - 1)
+
+    def encode_pair(self, source: str, target: str) -> tuple[list[str], list[str]] | None:
+        """A training pair as pieces, or None if the vocabulary cannot spell the target."""
+        protected = self._protector.protect(clean(source))
+        reference = self._protector.protect_target(clean(target), protected)
+        pieces = self.tokenizer.target_pieces(self.spelling.for_model(reference))
+        if not self.tokenizer.knows(pieces):
+            return None
+        return self.tokenizer.source_pieces(protected.text), pieces
+
+    def _segment(self, text: str) -> Segment:
+        protected = self._protector.protect(text)
+        if not protected.has_words():
+            return Segment(protected, None)
+        return Segment(protected, tuple(self.tokenizer.source_pieces(protected.text)))
+
+    def _fitting(self, text: str) -> Iterator[Segment]:
+        segment = self._segment(text)
+        fits = len(segment.pieces or ()) <= self._longest
+        halves = [text] if fits else split_in_two(text, self._protector.find(text))
+        if len(halves) == 1:
+            yield segment
+        else:
+            for half in halves:
+                yield from self._fitting(half)
+
+    def _join(
+        self, segments: list[Segment], found: dict[Pieces, Sequence[Hypothesis]], rank: int
+    ) -> Translation:
+        texts, scores = [], []
+        for segment in segments:
+            text = segment.protected.text
+            if segment.pieces:
+                hypotheses = found[segment.pieces]
+                chosen = hypotheses[min(rank, len(hypotheses) - 1)]
+                # Engines limit a whole batch; a line's result must not depend on its batch.
+                written = self.tokenizer.text(chosen.pieces[: self.output_limit(segment.pieces)])
+                text = self.spelling.for_people(written, source=text)
+                scores.append(chosen.score)
+            texts.append(segment.protected.restore(text))
+        return Translation(self._joiner.join(texts), sum(scores) / max(1, len(scores)))
+
+
+def sorted_batches(sources: list[Pieces], tokens: int) -> list[list[Pieces]]:
+    """Cut sources, longest first, into batches of at most `tokens` with their padding."""
+    batches, start = [], 0
+    while start < len(sources):
+        size = max(1, tokens // len(sources[start]))
+        batches.append(sources[start : start + size])
+        start += size
+    return batches

@@ -1,0 +1,120 @@
+"""The one reader and writer of text files. Only a line feed ends a line."""
+
+import codecs
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
+from typing import IO, Any
+
+import webencodings
+from xopen import xopen
+
+from onmt_modular.errors import ModularError
+from onmt_modular.storage import StrPath, whole_file
+
+MAX_LINE_CHARACTERS = 1_000_000
+STANDARD_STREAM = "-"
+_BLOCK_BYTES = MAX_LINE_CHARACTERS  # so only a line that began in an earlier block can be too long
+
+
+def read_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
+    """Stream the lines of a plain or compressed file; a byte-order mark overrides `encoding`."""
+    for block in read_blocks(path, encoding):
+        yield from block
+
+
+def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """Like `read_lines`, but yield together all the lines that one read made available."""
+    name = "standard input" if path == STANDARD_STREAM else path
+    count, unfinished = 0, ""
+    try:
+        for text in webencodings.iter_decode(_byte_blocks(path), _codec(encoding), "strict")[0]:
+            if "\0" in text:
+                number = count + text.count("\n", 0, text.index("\0")) + 1
+                raise ModularError(
+                    f"{name}, line {number}: holds a NUL character, so it is not plain text. "
+                    "If it is UTF-16 without a byte-order mark, set `encoding` to utf-16-le."
+                )
+            *lines, unfinished = (unfinished + text).split("\n")
+            check_length(lines[0] if lines else unfinished, f"{name}, line {count + 1}")
+            count += len(lines)
+            if lines:
+                yield [line.removesuffix("\r") for line in lines]
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        number = count + before.count("\n") + 1
+        raise ModularError(
+            f"{name}, line {number}: not valid {error.encoding}. Save the file as UTF-8, or name "
+            "its encoding with the `encoding` option, for example windows-1252."
+        ) from None
+    except (EOFError, zlib.error, lzma.LZMAError) as error:
+        raise ModularError(f"{name}: the compressed file is damaged ({error}).") from None
+    except OSError as error:
+        raise ModularError(f"{name}: {error.strerror or error}.") from None
+    last = unfinished.removesuffix("\r")
+    if count == 0 and "\r" in last:
+        raise ModularError(f"{name}: lines end in a carriage return (CR) alone. Save it with LF.")
+    if unfinished:
+        yield [last]
+
+
+def check_length(line: str, place: str) -> None:
+    if len(line) > MAX_LINE_CHARACTERS:
+        hint = " Do its lines end in a carriage return (CR) alone?" if "\r" in line[:-1] else ""
+        raise ModularError(f"{place}: longer than {MAX_LINE_CHARACTERS:,} characters.{hint}")
+
+
+def read_pairs(
+    source: StrPath, target: StrPath, encoding: str = "utf-8"
+) -> Iterator[tuple[str, str]]:
+    """Stream two line-aligned files, and refuse them if one ends before the other."""
+    pairs = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
+    for count, (source_line, target_line) in enumerate(pairs):
+        if source_line is None or target_line is None:
+            longer = count + 1 + sum(1 for _ in pairs)
+            counts = (count, longer) if source_line is None else (longer, count)
+            raise ModularError(
+                f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}. "
+                "Each source line needs one target line."
+            )
+        yield source_line, target_line
+
+
+class LineWriter:
+    def __init__(self, stream: IO[Any], interactive: bool) -> None:
+        self._stream = stream
+        self._interactive = interactive
+
+    def write(self, lines: Iterable[str]) -> None:
+        self._stream.write("".join(f"{line}\n" for line in lines).encode())
+        if self._interactive:
+            self._stream.flush()
+
+
+@contextmanager
+def line_writer(path: StrPath) -> Iterator[LineWriter]:
+    """Write UTF-8 lines to standard output, or to a file that appears only when complete."""
+    if path == STANDARD_STREAM:
+        yield LineWriter(sys.stdout.buffer, interactive=True)
+        return
+    with whole_file(path) as draft, xopen(draft, "wb", threads=0) as stream:
+        yield LineWriter(stream, interactive=False)
+
+
+def _byte_blocks(path: StrPath) -> Iterator[bytes]:
+    if path == STANDARD_STREAM:  # whatever has arrived, so that a pipe gets its answers at once
+        yield from iter(lambda: os.read(sys.stdin.fileno(), _BLOCK_BYTES), b"")
+        return
+    with xopen(path, "rb", threads=0) as stream:
+        yield from iter(lambda: stream.read(_BLOCK_BYTES), b"")
+
+
+def _codec(name: str) -> webencodings.Encoding:
+    try:
+        return webencodings.Encoding(name, codecs.lookup(name))
+    except LookupError:
+        raise ModularError(f"'{name}' is not an encoding. Try utf-8 or windows-1252.") from None

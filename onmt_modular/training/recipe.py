@@ -1,0 +1,106 @@
+"""The options of a run, under OpenNMT-py's names, with defaults that suit a frozen backbone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from onmt_modular.errors import ModularError
+from onmt_modular.nn.precision import Precision
+from onmt_modular.weights.trans import TransInit
+
+CRITERIA = ("ppl", "accuracy", "BLEU", "TER")
+_AT_LEAST_ONE = ("trans_layers", "train_steps", "batch_size", "accum_count", "bucket_size")
+_AT_LEAST_ONE_TOO = ("valid_steps", "valid_batch_size", "report_every", "decay_steps")
+_NOT_NEGATIVE = ("learning_rate", "warmup_steps", "max_grad_norm", "early_stopping")
+_NOT_NEGATIVE_TOO = ("encoder_cache_mb", "save_checkpoint_steps")
+_FRACTIONS = ("dropout", "attention_dropout", "label_smoothing", "adam_beta1", "adam_beta2")
+_RATES = {"shampoo": 0.01, "adam": 0.002, "adagrad": 0.01}
+_SENTENCES_PER_BATCH = 64
+_FEWEST_TOKENS_PER_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Recipe:
+    trans_layers: int = 1
+    trans_init: TransInit = "identity"
+    model_dtype: Precision | Literal["auto"] = "auto"
+    encoder_cache_mb: int = 1024
+    full_softmax: bool = False
+    seed: int = 1234
+
+    train_steps: int = 1000
+    batch_size: int = 1024
+    batch_type: Literal["tokens", "sents"] = "tokens"
+    valid_batch_size: int = 2048
+    accum_count: int = 1
+    bucket_size: int = 8192
+
+    optim: str = "shampoo"
+    learning_rate: float = _RATES["shampoo"]
+    adam_beta1: float = 0.9
+    adam_beta2: float = 0.99
+    max_grad_norm: float = 1.0
+    decay_method: str = "linear"
+    warmup_steps: int = 20
+    learning_rate_decay: float = 0.5
+    start_decay_steps: int = 50000
+    decay_steps: int = 10000
+    dropout: float = 0.0
+    attention_dropout: float = 0.0
+    label_smoothing: float = 0.0
+
+    valid_steps: int = 500
+    valid_metrics: tuple[str, ...] = ()
+    early_stopping: int = 0
+    early_stopping_criteria: tuple[str, ...] = ("ppl",)
+    save_checkpoint_steps: int = 500
+    keep_checkpoint: int = -1
+    report_every: int = 50
+
+    def __post_init__(self) -> None:
+        rules = (
+            (_AT_LEAST_ONE + _AT_LEAST_ONE_TOO, 1, float("inf"), "at least 1"),
+            (_NOT_NEGATIVE + _NOT_NEGATIVE_TOO, 0, float("inf"), "0 or more"),
+            (_FRACTIONS, 0, 1, "from 0 to below 1"),
+        )
+        for names, lowest, above, wording in rules:
+            for name in names:
+                if not lowest <= getattr(self, name) < above:
+                    raise ModularError(f"`{name}` must be {wording}, not {getattr(self, name)}.")
+        for name in ("valid_metrics", "early_stopping_criteria"):
+            for metric in set(getattr(self, name)) - set(CRITERIA):
+                raise ModularError(f"`{name}` takes {', '.join(CRITERIA)}; not {metric}.")
+
+    def with_options(self, chosen: Mapping[str, Any]) -> "Recipe":
+        """Apply the options that a user set, and fit the ones that depend on them."""
+        implied: dict[str, Any] = {}
+        if "batch_size" in chosen:
+            few = chosen["batch_size"] < _FEWEST_TOKENS_PER_BATCH
+            implied["batch_type"] = "sents" if few else "tokens"
+        unit = chosen.get("batch_type", implied.get("batch_type", self.batch_type))
+        if unit != self.batch_type:
+            sizes = ("batch_size", "valid_batch_size")
+            in_tokens = {name: getattr(Recipe, name) for name in sizes}
+            implied |= in_tokens if unit == "tokens" else dict.fromkeys(sizes, _SENTENCES_PER_BATCH)
+        if chosen.keys() & {"learning_rate_decay", "start_decay_steps", "decay_steps"}:
+            implied["decay_method"] = "none"  # OpenNMT-py's name for its stepwise decay
+        if chosen.get("optim", self.optim) != self.optim:
+            implied["learning_rate"] = _RATES.get(chosen["optim"], 1.0)
+        if chosen.get("decay_method") in ("noam", "noamwd", "rsqrt"):
+            # These factors are tiny, and are meant to be multiplied by a rate near 1.
+            implied |= {"learning_rate": 0.1 if chosen["decay_method"] == "rsqrt" else 1.0}
+            implied |= {"warmup_steps": 400}
+        elif "train_steps" in chosen and self.train_steps == Recipe.train_steps:
+            implied["warmup_steps"] = min(self.warmup_steps, max(1, chosen["train_steps"] // 10))
+        return replace(self, **{**implied, **chosen})
+
+    @classmethod
+    def option_names(cls) -> set[str]:
+        return {field.name for field in fields(cls)}
+
+    def linear_factor(self, step: int) -> float:
+        """Up over the warm-up, then down, reaching zero just after the last step."""
+        falling = (self.train_steps + 1 - step) / max(1, self.train_steps + 1 - self.warmup_steps)
+        return min(
+            1.0, step / max(1, self.warmup_steps), falling if step > self.warmup_steps else 1
+        )

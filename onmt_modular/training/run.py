@@ -1,0 +1,156 @@
+"""A whole run: steps, validation, early stopping, and checkpoints that it can resume from."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import distributed
+
+from onmt_modular.errors import ModularError
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.nn.precision import best_precision, supports_int8
+from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
+from onmt_modular.training.corpus import Corpus
+from onmt_modular.training.history import History, checkpoint_path
+from onmt_modular.training.progress import Progress
+from onmt_modular.training.start import Start
+from onmt_modular.training.trainer import Trainer, target_shortlist
+from onmt_modular.training.validation import Validation
+from onmt_modular.weights.checkpoint import Checkpoint
+
+logger = logging.getLogger("onmt")
+
+_SHORTLIST_SAMPLE = 8192
+
+
+@dataclass(frozen=True)
+class Data:
+    corpora: Sequence[Corpus]
+    prepare: Prepare
+    validation: Validation | None
+
+
+def build_model(start: Start, device: torch.device) -> ModularModel:
+    recipe = start.recipe
+    precision = best_precision(device) if recipe.model_dtype == "auto" else recipe.model_dtype
+    if precision == "int8" and not supports_int8(device):
+        raise ModularError("`model_dtype: int8` needs an x86 CPU with AVX2. Use fp32 or bf16.")
+    weights, trans = start.backbone.weights, start.module.trans
+    return ModularModel(weights, trans, precision, device, recipe.dropout, recipe.attention_dropout)
+
+
+class Run:
+    def __init__(self, start: Start, model: ModularModel, data: Data, save_model: str) -> None:
+        self._start, self._data, self._save_model = start, data, save_model
+        self._recipe = recipe = start.recipe
+        if recipe.early_stopping and data.validation is None:
+            raise ModularError("`early_stopping` needs a corpus named valid in `data`.")
+        self._rank = distributed.get_rank() if distributed.is_initialized() else 0
+        self._world_size = distributed.get_world_size() if distributed.is_initialized() else 1
+        self._corpora = [
+            {"name": c.files.name, "pairs": len(c), "weight": c.files.weight, "sha256": c.sha256}
+            for c in data.corpora
+        ]
+        state = start.state or {}
+        self._seconds = state.get("seconds", 0.0)
+        size = BatchSize(recipe.batch_size, recipe.batch_type)
+        # A position means something only in the stream that it was taken from.
+        self._stream_key = repr((self._corpora, size, recipe.bucket_size, recipe.seed))
+        position = state["position"] if state.get("stream") == self._stream_key else {}
+        self._stream = BatchStream(
+            data.corpora, data.prepare, size, recipe.bucket_size, recipe.seed, Position(**position)
+        )
+        sample = BatchStream(data.corpora, data.prepare, size, _SHORTLIST_SAMPLE, recipe.seed)
+        shortlist = (
+            None if recipe.full_softmax else target_shortlist(sample.bucket(0), model.device)
+        )
+        self._trainer = Trainer(model, recipe, shortlist)
+        if "optimizer" in state:
+            self._trainer.optimizer.load_state(state["optimizer"])
+        same_run = state.get("save_model") == os.path.abspath(save_model)
+        self._history = History(**state["history"]) if same_run else History()
+        _check_writable(checkpoint_path(save_model, recipe.train_steps))
+        logger.info(
+            f"Training {recipe.trans_layers} Trans layer(s), "
+            f"{sum(p.numel() for p in model.parameters()):,} parameters, on "
+            f"{start.module.backbone}, {start.module.direction}; {model.precision} on "
+            f"{model.device}; batches of {size.size} {size.unit}."
+        )
+
+    def train(self, rate_factor: Callable[[int], float], curves: Any = None) -> None:
+        recipe = self._recipe
+        progress = Progress(self._start.step, recipe.train_steps, recipe.report_every, curves)
+        try:
+            for step in range(self._start.step + 1, recipe.train_steps + 1):
+                self._step(step, recipe.learning_rate * rate_factor(step), progress)
+                if self._validate_and_save(step, progress):
+                    break
+        finally:
+            progress.close()
+        if self._history.best_step is not None:
+            best = checkpoint_path(self._save_model, self._history.best_step)
+            logger.info(f"Best on valid by {recipe.early_stopping_criteria[0]}: {best}")
+
+    def _step(self, step: int, rate: float, progress: Progress) -> None:
+        started = time.perf_counter()
+        batches = self._stream.take(self._recipe.accum_count, self._rank, self._world_size)
+        # Seeded by step, so that dropout is the same in a resumed run.
+        torch.manual_seed(hash((self._recipe.seed, step, self._rank)))
+        totals = self._trainer.step(batches, rate)
+        seconds = time.perf_counter() - started
+        self._seconds += seconds
+        progress.stepped(step, self._stream.epoch, rate, totals, seconds)
+
+    def _validate_and_save(self, step: int, progress: Progress) -> bool:
+        """Whether to stop."""
+        recipe, history = self._recipe, self._history
+        stop, is_best, scores = step == recipe.train_steps, False, {}
+        if self._data.validation is not None and (stop or step % recipe.valid_steps == 0):
+            scores = self._data.validation.scores(self._trainer)
+            progress.validated(step, scores)
+            is_best = history.record(step, {n: scores[n] for n in recipe.early_stopping_criteria})
+            if recipe.early_stopping and history.stalls >= recipe.early_stopping and not stop:
+                progress.say(f"Stopping early: no gain in {history.stalls} validation(s).")
+                stop = True
+        is_due = recipe.save_checkpoint_steps and step % recipe.save_checkpoint_steps == 0
+        if (stop or is_best or is_due) and self._rank == 0:
+            history.saved_steps = [*(saved for saved in history.saved_steps if saved < step), step]
+            path = checkpoint_path(self._save_model, step)
+            self._checkpoint(step, scores).save(path)
+            history.prune(self._save_model, recipe.keep_checkpoint)
+            progress.say(f"Saved {path}")
+        return stop
+
+    def _checkpoint(self, step: int, scores: dict[str, float]) -> Checkpoint:
+        model = self._trainer.model
+        record = {
+            "step": step,
+            "options": asdict(self._recipe),
+            "precision": model.precision,
+            "seconds": self._seconds,
+            "data": [
+                {**summary, **asdict(corpus.files.absolute())}
+                for summary, corpus in zip(self._corpora, self._data.corpora, strict=True)
+            ],
+            "valid": scores,
+        }
+        state = {
+            "optimizer": self._trainer.optimizer.state(),
+            "seconds": self._seconds,
+            "stream": self._stream_key,
+            "position": asdict(self._stream.position),
+            "history": asdict(self._history),
+            "save_model": os.path.abspath(self._save_model),
+        }
+        return Checkpoint(replace(self._start.module, trans=model.trans_arrays()), record, state)
+
+
+def _check_writable(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ModularError(f"`save_model`: {path} cannot be written.")

@@ -1,0 +1,58 @@
+"""One-sided Shampoo: a matrix steps along its momentum, whitened on its shorter side.
+
+This is Muon's step with the whitening kept for a few steps, which gives most of Muon's gain over
+Adam at a quarter of its cost. Vectors take Adam's step.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# The size of an entry of the step, relative to the rate; about what Adam's is.
+_STEP_SIZE = 0.22
+# Directions with less than this share of the momentum's energy are not raised in full.
+_NOISE_FLOOR = 1e-6
+_REFRESH_EVERY = 4
+_TINY = 1e-30
+
+
+class Shampoo(torch.optim.Optimizer):
+    def __init__(self, parameters: Iterable[Tensor], dtype: torch.dtype) -> None:
+        super().__init__(parameters, {"lr": 0.0, "betas": (0.9, 0.99)})
+        self._dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        first, second = group["betas"]
+        for parameter in group["params"]:
+            gradient, state = parameter.grad, self.state[parameter]
+            if not state:
+                state.update(count=0, momentum=torch.zeros_like(parameter))
+            state["count"] += 1
+            momentum = state["momentum"].lerp_(gradient, 1 - first)
+            if parameter.dim() == 2:
+                direction = self._whitened(gradient.lerp(momentum, first), state)
+                size = _STEP_SIZE * direction.numel() ** 0.5 / (direction.norm() + _TINY)
+                parameter.addcmul_(direction, size, value=-group["lr"])
+            else:
+                square = state.setdefault("square", torch.zeros_like(parameter))
+                square.lerp_(gradient.square(), 1 - second)
+                spread = (square / (1 - second ** state["count"])).sqrt_().add_(1e-12)
+                rate = group["lr"] / (1 - first ** state["count"])
+                parameter.addcdiv_(momentum, spread, value=-rate)
+
+    def _whitened(self, matrix: Tensor, state: dict[str, Any]) -> Tensor:
+        tall = matrix.shape[0] >= matrix.shape[1]
+        if state["count"] < _REFRESH_EVERY or state["count"] % _REFRESH_EVERY == 0:
+            covariance = matrix.T @ matrix if tall else matrix @ matrix.T
+            covariance /= covariance.trace() + _TINY
+            state["covariance"] = state.get("covariance", covariance).lerp(covariance, 0.5)
+            energies, directions = torch.linalg.eigh(state["covariance"])
+            gains = (energies.clamp_min(0) + _NOISE_FLOOR).rsqrt()
+            state["whitening"] = (directions * gains) @ directions.T
+        matrix, whitening = matrix.to(self._dtype), state["whitening"].to(self._dtype)
+        result: Tensor = (matrix @ whitening if tall else whitening @ matrix).float()
+        return result

@@ -1,0 +1,46 @@
+"""Scores of the model on the `valid` corpus."""
+
+from collections.abc import Callable
+
+from sacrebleu.metrics import TER
+
+from onmt_modular.errors import ModularError
+from onmt_modular.evaluation.scores import bleu
+from onmt_modular.nn.batch import example_size
+from onmt_modular.text.codec import Codec
+from onmt_modular.training.batches import BatchSize
+from onmt_modular.training.corpus import Corpus
+from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.trainer import Trainer
+
+
+class Validation:
+    def __init__(
+        self,
+        corpus: Corpus,
+        codec: Codec,
+        language: str,
+        recipe: Recipe,
+        translate: Callable[[list[str]], list[str]],
+    ) -> None:
+        self._pairs = [corpus[index] for index in range(len(corpus))]
+        self._translate = translate
+        encoded = filter(None, (codec.encode_pair(*pair) for pair in self._pairs))
+        examples = [codec.tokenizer.example(*pair) for pair in encoded]
+        examples = [example for example in examples if example_size(example) <= codec.max_positions]
+        if not examples:
+            raise ModularError("No pair of the corpus 'valid' fits the backbone's vocabulary.")
+        size = BatchSize(recipe.valid_batch_size, recipe.batch_type)
+        self._batches = size.cut(sorted(examples, key=example_size))
+        metrics = {"BLEU": lambda: bleu(language), "TER": TER}
+        wanted = {*recipe.valid_metrics, *recipe.early_stopping_criteria}
+        self._metrics = {name: build() for name, build in metrics.items() if name in wanted}
+
+    def scores(self, trainer: Trainer) -> dict[str, float]:
+        scores = trainer.evaluate(self._batches).scores()
+        if self._metrics:
+            sources, references = map(list, zip(*self._pairs, strict=True))
+            translations = self._translate(sources)
+            for name, metric in self._metrics.items():
+                scores[name] = metric.corpus_score(translations, [references]).score
+        return scores

@@ -1,0 +1,1 @@
+"""One neutral description of a model: an `Architecture` and named arrays."""

@@ -1,0 +1,61 @@
+"""What every reader yields, and what the torch stack and the exporter consume.
+
+Array names, where S is `encoder` or `decoder` and each weight may have a `.bias` beside it:
+
+    S.embedding                                   [vocabulary, width]
+    S.positions or S.relative_bias                [positions, width] or [buckets, heads]
+    S.final_norm.weight                           pre-norm only
+    S.layers.N.self_attention.{norm,qkv,out}.weight
+    decoder.layers.N.cross_attention.{norm,query,key_value,out}.weight
+    S.layers.N.feed_forward.{norm,inner,gate,out}.weight
+    output.weight                                 [vocabulary, width]
+
+Matrices are [outputs, inputs]. With `gate`, the hidden state is activation(inner) * gate.
+Stored modules hold a hash of these names and arrays, so neither may change for a family.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+Arrays = dict[str, Array]
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    width: int
+    heads: int
+    head_width: int
+    encoder_layers: int
+    decoder_layers: int
+    pre_norm: bool
+    rms_norm: bool
+    norm_epsilon: float
+    activation: Activation
+    gated: bool
+    attention_scale: float
+    max_positions: int
+    relative_max_distance: int | None = None  # None for a table of absolute positions
+    embedding_scale: float = 1.0
+    output_scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Weights:
+    architecture: Architecture
+    arrays: Arrays
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    """The arrays below a name, with that name taken off."""
+    start = f"{prefix}."
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
+
+
+def prefixed(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}

@@ -1,0 +1,57 @@
+"""What an exported folder holds beside CTranslate2's own files: how to feed the model."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from onmt_modular.errors import ModularError, check_version
+from onmt_modular.text.codec import Codec
+from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
+from onmt_modular.weights.languages import Direction
+
+_FILE_NAME = "onmt_modular.json"
+_VERSION = 1
+VMAP_FILE = "vmap.txt"
+QUANTIZATIONS = ("int8", "float32", "float16", "bfloat16", "int16", "int8_float16", "int8_bfloat16")
+
+
+@dataclass(frozen=True)
+class ExportDescription:
+    direction: Direction
+    tokenizer: TokenizerSettings
+    max_positions: int
+    quantization: str
+
+    def save(self, folder: Path) -> None:
+        content = {"format_version": _VERSION, **asdict(self)}
+        (folder / _FILE_NAME).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "ExportDescription":
+        if not is_export(folder):
+            raise ModularError(f"{folder} is not an exported model: it has no {_FILE_NAME}.")
+        try:
+            content = json.loads((folder / _FILE_NAME).read_bytes())
+            check_version(content["format_version"], _VERSION, folder)
+            return cls(
+                Direction(**content["direction"]),
+                TokenizerSettings(**content["tokenizer"]),
+                content["max_positions"],
+                content["quantization"],
+            )
+        except (ValueError, KeyError, TypeError) as error:
+            raise ModularError(f"{folder / _FILE_NAME} is damaged ({error!r}).") from None
+
+    def file_names(self) -> set[str]:
+        ctranslate2_files = {"model.bin", "config.json", "shared_vocabulary.json", VMAP_FILE}
+        tokenizer_files = {self.tokenizer.source_model, self.tokenizer.target_model}
+        return {_FILE_NAME, *ctranslate2_files, *tokenizer_files}
+
+    def codec(self, folder: Path) -> Codec:
+        vocabulary = json.loads((folder / "shared_vocabulary.json").read_bytes())
+        tokenizer = Tokenizer(self.tokenizer, folder, vocabulary)
+        return Codec(tokenizer, self.direction.target, self.max_positions)
+
+
+def is_export(folder: Path) -> bool:
+    return (folder / _FILE_NAME).is_file()

@@ -1,0 +1,82 @@
+"""Trans as arrays: how it starts, and how it joins a backbone's encoder as further layers.
+
+Trans reads the encoder's state before the gain and bias of its last norm. In a pre-norm model
+it sits before the final norm. In a post-norm model, that gain and bias move to the last norm
+of Trans, since normalising twice changes nothing.
+"""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from onmt_modular.errors import ModularError
+from onmt_modular.weights.architecture import Array, Arrays, Weights, prefixed, under
+
+TransInit = Literal["identity", "random"]
+
+
+def initial_trans(backbone: Weights, layers: int, init: TransInit, seed: int = 0) -> Arrays:
+    """Arrays named `N.self_attention.qkv.weight` and so on, for N below `layers`."""
+    architecture = backbone.architecture
+    random = np.random.default_rng(seed)
+
+    def start(name: str, like: Array) -> Array:
+        if ".norm." in name:
+            return like.copy() if architecture.pre_norm else _plain_norm(name, like)
+        if init == "identity":
+            return np.zeros_like(like) if ".out." in name else like.copy()
+        if like.ndim == 1:
+            return np.zeros_like(like)
+        # Each row keeps the backbone's spread: T5 holds its attention scale in its queries.
+        return random.standard_normal(like.shape, np.float32) * like.std(axis=1, keepdims=True)
+
+    top = _encoder_layer(backbone, -1)
+    trans = {
+        f"{index}.{name}": start(name, like)
+        for index in range(layers)
+        for name, like in top.items()
+    }
+    if not architecture.pre_norm:
+        for name, array in under("feed_forward.norm", top).items():
+            trans[f"{layers - 1}.feed_forward.norm.{name}"] = array.copy()
+    return trans
+
+
+def trans_depth(trans: Arrays) -> int:
+    return len({name.split(".")[0] for name in trans})
+
+
+def with_trans(backbone: Weights, trans: Arrays) -> Weights:
+    """The backbone with Trans as the top layers of its encoder."""
+    if not trans:
+        return backbone
+    architecture, arrays = backbone.architecture, dict(backbone.arrays)
+    frozen, added = architecture.encoder_layers, trans_depth(trans)
+    _check_shapes(trans, added, _encoder_layer(backbone, -1))
+    if not architecture.pre_norm:
+        last_norm = f"encoder.layers.{frozen - 1}.feed_forward.norm"
+        for name, array in under(last_norm, arrays).items():
+            arrays[f"{last_norm}.{name}"] = _plain_norm(name, array)
+    for index in range(added):
+        arrays |= prefixed(f"encoder.layers.{frozen + index}", under(str(index), trans))
+    return Weights(replace(architecture, encoder_layers=frozen + added), arrays)
+
+
+def _encoder_layer(weights: Weights, index: int) -> Arrays:
+    return under(f"encoder.layers.{index % weights.architecture.encoder_layers}", weights.arrays)
+
+
+def _plain_norm(name: str, like: Array) -> Array:
+    return np.ones_like(like) if name.endswith("weight") else np.zeros_like(like)
+
+
+def _check_shapes(trans: Arrays, layers: int, layer: Arrays) -> None:
+    wanted = {f"{n}.{name}": array.shape for n in range(layers) for name, array in layer.items()}
+    found = {name: array.shape for name, array in trans.items()}
+    for name in sorted(wanted.keys() | found.keys()):
+        if wanted.get(name) != found.get(name):
+            raise ModularError(
+                f"The Trans tensor {name} is {found.get(name, 'missing')}, "
+                f"but the backbone needs {wanted.get(name, 'none')}."
+            )

@@ -1,0 +1,1 @@
+"""Zoos of modules: their index, downloads and cache."""

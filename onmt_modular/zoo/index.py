@@ -1,0 +1,65 @@
+"""A zoo's `index.json`: its entries, and the size and SHA-256 of each of their files."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+
+from onmt_modular.errors import ModularError, check_version
+
+INDEX_FILE = "index.json"
+_VERSION = 1
+_LANGUAGE = r"[a-z]{2,3}(?:_[A-Za-z0-9]{2,8})*"
+_NAME = re.compile(rf"{_LANGUAGE}-{_LANGUAGE}/[a-z0-9][a-z0-9_-]{{0,63}}")
+# No dots first and no empty parts, so a path cannot leave its entry's folder.
+_FILE = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)?", re.ASCII)
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+def is_name(text: str) -> bool:
+    """Whether this has the form of `en-de/law`."""
+    return _NAME.fullmatch(text) is not None
+
+
+@dataclass(frozen=True)
+class File:
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Listing:
+    kind: str  # module, backbone or model
+    summary: str
+    files: dict[str, File]
+
+
+def parse_index(content: bytes, place: object) -> dict[str, Listing]:
+    try:
+        index = json.loads(content)
+        check_version(index["format_version"], _VERSION, f"The zoo {place}")
+        listings = {
+            name: Listing(
+                str(entry["kind"]),
+                str(entry["summary"]),
+                {path: File(**file) for path, file in entry["files"].items()},
+            )
+            for name, entry in index["entries"].items()
+        }
+        for name, listing in listings.items():
+            _check(name, listing)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModularError(f"The index of the zoo {place} is not valid: {error!r}") from None
+    return listings
+
+
+def format_index(listings: dict[str, Listing]) -> str:
+    entries = {name: asdict(listing) for name, listing in sorted(listings.items())}
+    return json.dumps({"format_version": _VERSION, "entries": entries}, indent=1) + "\n"
+
+
+def _check(name: str, listing: Listing) -> None:
+    if not is_name(name):
+        raise ValueError(f"bad entry name {name}")
+    for path, file in listing.files.items():
+        if not (_FILE.fullmatch(path) and _SHA256.fullmatch(file.sha256) and file.size >= 0):
+            raise ValueError(f"bad file {path} in {name}")

@@ -1,0 +1,54 @@
+"""Load the onmt-modular plugin right after OpenNMT-py is imported, which loads none itself.
+
+A `.pth` file imports this at the start of every Python process, so it imports next to nothing.
+Set ONMT_MODULAR_DISABLE=1 to turn it off.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+
+class _LoaderWithPlugin:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self._loader
+        import warnings
+
+        # Newer versions of torch warn six times about decorators in layers that we never use.
+        warnings.filterwarnings("ignore", "`torch.cuda.amp.custom_", FutureWarning, r"onmt\.")
+        self._loader.exec_module(module)
+        __import__("onmt_modular.plugin")
+
+
+class _Finder:
+    """Stays in place for good, because finding a module does not mean that it will be run."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "onmt" or os.environ.get("ONMT_MODULAR_DISABLE", "") not in ("", "0"):
+            return None
+        for finder in sys.meta_path:
+            spec = None if finder is self else finder.find_spec(name, path, target)
+            if spec is not None:
+                spec.loader = spec.loader and _LoaderWithPlugin(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+sys.meta_path.insert(0, _Finder())

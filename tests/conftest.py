@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from helpers import T5_SMALL, run, toy_config, write_toy_corpus
+from tiny_models import make_marian, make_t5
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test sees or changes the cache and zoos of whoever runs it."""
+    home = tmp_path_factory.mktemp("home")
+    os.environ["ONMT_MODULAR_CACHE"] = str(home / "cache")
+    os.environ["XDG_DATA_HOME"] = str(home / "data")
+    os.environ.pop("ONMT_MODULAR_ZOO", None)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONMT_MODULAR_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backbones")
+    return {
+        "t5": make_t5(folder / "t5"),
+        "t5-other": make_t5(folder / "t5-other", seed=1),
+        "t5-gated": make_t5(
+            folder / "t5-gated", feed_forward_proj="gated-gelu", tie_word_embeddings=False, d_kv=6
+        ),
+        "marian": make_marian(folder / "marian"),
+        "marian-relu": make_marian(folder / "marian-relu", activation_function="relu"),
+        "t5-small": T5_SMALL,
+    }
+
+
+@pytest.fixture(scope="session")
+def toy_data(tmp_path_factory):
+    return write_toy_corpus(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, backbones, toy_data):
+    """A few steps on a tiny random backbone: it translates badly, but in its own way."""
+    folder = tmp_path_factory.mktemp("run")
+    run("onmt_train", "-config", toy_config(folder, backbones["t5"], toy_data, train_steps=6))
+    return folder / "model_step_6.pt"
+
+
+@pytest.fixture(scope="session")
+def base_model():
+    from onmt_modular import Translator
+
+    return Translator("en-de/base")

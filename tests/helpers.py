@@ -1,0 +1,117 @@
+import importlib
+import random
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import yaml
+
+ROOT = Path(__file__).parent.parent
+SCRIPTS = Path(sys.executable).parent
+T5_SMALL = "google-t5/t5-small"
+WORDS = ["red", "blue", "green", "cat", "dog", "bird", "runs", "sleeps", "sings", "here"]
+# The toy task: a fixed word for each word.
+LEXICON = dict(zip(WORDS, WORDS[3:] + WORDS[:3], strict=True))
+_MAINS = {
+    "onmt_train": "onmt.bin.train",
+    "onmt_translate": "onmt.bin.translate",
+    "onmt_build_vocab": "onmt.bin.build_vocab",
+    "onmt_release_model": "onmt.bin.release_model",
+    "onmt_average_models": "onmt.bin.average_models",
+    "onmt_modular": "onmt_modular.app.cli",
+}
+
+
+def run(command, *arguments):
+    """A command's own `main`, in this process, which saves importing torch each time."""
+    with mock.patch.object(sys, "argv", [command, *map(str, arguments)]):
+        try:
+            importlib.import_module(_MAINS[command]).main()
+        except SystemExit as stop:
+            if stop.code:
+                raise
+
+
+def refusal(command, *arguments):
+    """The one message with which a command refuses."""
+    with pytest.raises(SystemExit) as stop:
+        run(command, *arguments)
+    assert isinstance(stop.value.code, str) and "\n" not in stop.value.code
+    return stop.value.code
+
+
+def spawn(command, *arguments, check=True, **options):
+    """The installed script, in a process of its own."""
+    done = subprocess.run(
+        [SCRIPTS / command, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0 or not check, done.stderr
+    return done
+
+
+def write_lines(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def lines_of(path):
+    return Path(path).read_bytes().decode().split("\n")[:-1]
+
+
+def write_toy_corpus(folder):
+    generator = random.Random(0)
+    sentences = {" ".join(generator.sample(WORDS, generator.randint(2, 5))): 0 for _ in range(900)}
+    sentences = list(sentences)
+    parts = {"test": sentences[:30], "valid": sentences[30:60], "train": sentences[60:]}
+    for name, sources in parts.items():
+        targets = [" ".join(LEXICON[word] for word in line.split()) for line in sources]
+        write_lines(folder / f"{name}.src", sources)
+        write_lines(folder / f"{name}.tgt", targets)
+    return folder
+
+
+def corpus(folder, name, **more):
+    return {"path_src": f"{folder}/{name}.src", "path_tgt": f"{folder}/{name}.tgt", **more}
+
+
+def toy_config(folder, backbone, toy_data, **changes):
+    """The short config. A change to None removes that key."""
+    settings = {
+        "backbone": backbone,
+        "src_lang": "en",
+        "tgt_lang": "de",
+        "data": {"toy": corpus(toy_data, "train"), "valid": corpus(toy_data, "valid")},
+        "save_model": str(folder / "model"),
+        "train_steps": 4,
+        "batch_size": 256,
+    } | changes
+    folder.mkdir(exist_ok=True)
+    path = folder / "config.yaml"
+    path.write_text(yaml.safe_dump({k: v for k, v in settings.items() if v is not None}))
+    return path
+
+
+def random_trans(weights, layers=1, seed=0):
+    """A Trans that changes the model, in every one of its tensors."""
+    from onmt_modular.weights.trans import initial_trans
+
+    generator = np.random.default_rng(seed)
+    return {
+        name: array + 0.02 * generator.standard_normal(array.shape, np.float32)
+        for name, array in initial_trans(weights, layers, "random", seed).items()
+    }
+
+
+def random_examples(tokenizer, lengths, seed=0):
+    generator = random.Random(seed)
+
+    def ids(length):
+        return [generator.randrange(3, 150) for _ in range(length)]
+
+    return [
+        ([*ids(source), tokenizer.end_id], [tokenizer.start_id, *ids(target), tokenizer.end_id])
+        for source, target in lengths
+    ]

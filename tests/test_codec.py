@@ -1,0 +1,124 @@
+"""Protection, spelling and splitting, on t5-small's real vocabulary and with scripted engines."""
+
+import unicodedata
+
+import pytest
+from helpers import T5_SMALL
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from onmt_modular.text.codec import Hypothesis
+from onmt_modular.text.protection import Protector
+from onmt_modular.text.splitting import split_sentences
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.languages import Direction
+
+
+@pytest.fixture(scope="module")
+def codec():
+    return Backbone(T5_SMALL).codec(Direction("en", "de"))
+
+
+def copied(codec, line):
+    prefix = len(codec.tokenizer.settings.source_prefix)
+
+    def engine(sources):
+        assert all(codec.tokenizer.knows(source) and len(source) <= 256 for source in sources)
+        return [[Hypothesis(source[prefix:-1])] for source in sources]
+
+    return codec.translate([line], engine)[0][0].text
+
+
+def answered(codec, line, answer):
+    pieces = codec.tokenizer.target_pieces(answer) if isinstance(answer, str) else answer
+    return codec.translate([line], lambda sources: [[Hypothesis(pieces)]])[0][0].text
+
+
+@pytest.mark.parametrize(
+    ("line", "spans"),
+    [
+        (r"Open {file} in C:\Temp for Señor Dvořák", ["{file}", r"C:\Temp", "Señor Dvořák"]),
+        ("Copy %1 to %2, or %s to %(name)s: %1$d", ["%1", "%2", "%s", "%(name)s", "%1$d"]),
+        ('Press <b>Save</b> or <a href="x y">this</a>.', ["<b>", "</b>", '<a href="x y">', "</a>"]),
+        ("See https://example.org/a?b=c_d.", ["https://example.org/a?b=c_d"]),
+        ("Write to a.b@example.org about /etc/fstab.", ["a.b@example.org", "/etc/fstab"]),
+        ("A literal </s> or <blank> or <unk> stays", ["</s>", "<blank>", "<unk>"]),
+        ("Keep 10⁶ cells at 5 m² when a < b", ["10⁶", "m²", "<"]),
+        ("The word 日本語 and 😀 and ▁ and \uffe8 here", ["日本語", "😀", "▁", "\uffe8"]),
+        ("Use X1 and X11 with {{ name }} and ${HOME}", ["{{ name }}", "${HOME}"]),
+        ("A 5%ige rise of 50% in and/or km/h", []),
+    ],
+)
+def test_spans_are_found_and_come_back(codec, line, spans):
+    assert [span.text for span in Protector(codec.tokenizer).protect(line).spans] == spans
+    assert copied(codec, line) == line
+
+
+PARTS = ["word", " ", " ", ".", ",", "(", "7", "X", "X1", "X2", "%1", "{a}", "<b>", "ñ", "語", "\\"]
+
+
+@settings(derandomize=True, max_examples=500, deadline=None, database=None)
+@given(st.lists(st.sampled_from(PARTS), max_size=14).map("".join))
+def test_any_mix_of_text_and_spans_comes_back(codec, line):
+    assert copied(codec, line) == " ".join(line.split())
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("X2 bekommt X1 jetzt", "{b} bekommt {a} jetzt"),
+        ("Gib X1 sofort weiter", "Gib {a} sofort weiter {b}"),
+        ("X1 X1 und X2 und X3", "{a} und {b} und"),
+        ("", "{a} {b}"),
+    ],
+)
+def test_each_span_comes_back_once_whatever_the_model_does(codec, answer, expected):
+    assert answered(codec, "Give {a} right now to {b}", answer) == expected
+
+
+def test_a_training_pair_shares_stand_ins_and_holds_no_unknown(codec):
+    source, target = codec.encode_pair("Move {a} to {b} for Dvořák", "Ändere {b} für Dvořák zu {a}")
+    assert codec.tokenizer.text(source).endswith("Move X1 to X2 for X3")
+    assert codec.tokenizer.text(target) == "Aendere X2 für X3 zu X1"
+    assert codec.encode_pair("Good day", "日本語") is None
+
+
+@pytest.mark.parametrize(
+    ("line", "answer", "expected"),
+    [
+        ("Change the oil", "Aenderung am Oel", "Änderung am Öl"),
+        ("Mr Oettinger's aerosol", "Oettingers Aerosol", "Oettingers Aerosol"),
+        ("Austria", ["▁", "<unk>", "ster", "reich"], "Österreich"),
+        ("Older doctors", ["▁", "<unk>", "ltere", "▁", "<unk>", "rzte"], "Ältere Ärzte"),
+        ("Good", ["▁Gut", "▁", "<unk>", "<extra_id_0>", "<pad>"], "Gut"),
+    ],
+)
+def test_capital_umlauts_that_t5_lacks(codec, line, answer, expected):
+    assert answered(codec, line, answer) == expected
+
+
+def test_text_that_looks_the_same_is_the_same(codec):
+    messy = unicodedata.normalize("NFD", "\ufeff  Grü\u00adße\u00a0aus\tKöln\u200b ")
+    assert codec.segments(messy) == codec.segments("Grüße aus Köln")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        " ".join(f"This is sentence number {n} of many." for n in range(300)),
+        " ".join(["word"] * 5001),
+        " ".join(['Click <a title="Go. Now">here</a>, then wait.'] * 60),
+    ],
+    ids=["paragraph", "no sentence end", "tags"],
+)
+def test_a_long_line_is_split_and_nothing_is_lost(codec, line):
+    assert copied(codec, line) == line
+
+
+def test_one_endless_word_is_split_too(codec):
+    assert copied(codec, "xq" * 3000).replace(" ", "") == "xq" * 3000
+
+
+def test_sentence_ends():
+    sentences = ["Dr. J. Smith came, e.g. on 3. May.", '"Why?"', "Nobody knows!", "好。", "是"]
+    assert split_sentences(" ".join(sentences), []) == sentences

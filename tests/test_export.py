@@ -1,0 +1,89 @@
+import json
+import shutil
+from dataclasses import replace
+
+import ctranslate2
+import pytest
+from helpers import lines_of, random_examples, random_trans, refusal, run
+
+from onmt_modular import ModularError, Translator
+from onmt_modular.export import folder as exporter
+from onmt_modular.export.spec import write_model
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.module import Module
+
+
+def module_on(name, layers=2):
+    backbone = Backbone(name)
+    trans = random_trans(backbone.weights, layers)
+    return Module(backbone.reference, Direction("en", "de"), trans), backbone
+
+
+@pytest.mark.parametrize("family", ["t5", "t5-gated", "marian", "marian-relu", "t5-small"])
+def test_plain_ctranslate2_scores_match_torch(backbones, family, tmp_path):
+    module, backbone = module_on(backbones[family])
+    exporter.export_module(module, backbone, tmp_path / "out", "float32")
+    tokenizer = backbone.codec(module.direction).tokenizer
+    examples = random_examples(tokenizer, [(4, 6), (50, 45), (1, 1)])
+    sources = [[tokenizer.vocabulary[at] for at in source] for source, _ in examples]
+    targets = [[tokenizer.vocabulary[at] for at in target[1:-1]] for _, target in examples]
+    results = ctranslate2.Translator(str(tmp_path / "out")).score_batch(sources, targets)
+    logits = ModularModel(backbone.weights, module.trans).logits(examples)
+    for result, rows, (_, target) in zip(results, logits, examples, strict=True):
+        expected = rows.log_softmax(1)[range(len(rows)), target[1:]].tolist()
+        assert result.log_probs == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("quantization", ["int8", "float16", "bfloat16", "int8_float16"])
+def test_quantising_leaves_the_backbone_as_it_was(backbones, quantization, tmp_path):
+    module, backbone = module_on(backbones["marian"])
+    exporter.export_module(module, backbone, tmp_path / "out", quantization)
+    del backbone.reference
+    assert backbone.reference == module.backbone
+    assert len(Translator(tmp_path / "out").translate(["red cat"])) == 1
+
+
+def test_an_export_that_differs_is_not_put_in_place(backbones, tmp_path, monkeypatch):
+    module, backbone = module_on(backbones["marian"])
+    exporter.export_module(module, backbone, tmp_path / "out")
+    before = (tmp_path / "out/model.bin").read_bytes()
+
+    def with_wrong_activation(weights, *rest):
+        wrong = replace(weights.architecture, activation="gelu")
+        write_model(replace(weights, architecture=wrong), *rest)
+
+    monkeypatch.setattr(exporter, "write_model", with_wrong_activation)
+    with pytest.raises(ModularError, match="differs from the torch model"):
+        exporter.export_module(module, backbone, tmp_path / "out")
+    assert (tmp_path / "out/model.bin").read_bytes() == before
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_an_export_never_removes_the_users_files(checkpoint, tmp_path):
+    run("onmt_modular", "export", checkpoint, "-o", tmp_path)
+    run("onmt_modular", "export", checkpoint, "-o", tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "holds notes.txt" in refusal("onmt_modular", "export", checkpoint, "-o", tmp_path)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_release_model_exports_a_folder_that_stands_alone(checkpoint, toy_data, tmp_path):
+    run("onmt_release_model", "-m", checkpoint, "-o", tmp_path / "a", "--format", "ctranslate2")
+    moved, lines = shutil.move(tmp_path / "a", tmp_path / "b"), lines_of(toy_data / "test.src")
+    expected = Translator(checkpoint, quantization="float32").translate(lines)
+    assert Translator(moved).translate(lines) == expected
+
+
+def test_release_model_drops_the_optimizer(checkpoint, tmp_path):
+    run("onmt_release_model", "-m", checkpoint, "-o", tmp_path / "small.pt")
+    assert Checkpoint.load(tmp_path / "small.pt").state is None
+
+
+def test_a_newer_export_is_refused(checkpoint, tmp_path):
+    run("onmt_modular", "export", checkpoint, "-o", tmp_path)
+    path = tmp_path / "onmt_modular.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    assert "format version 2" in refusal("onmt_modular", "translate", tmp_path)

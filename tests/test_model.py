@@ -1,0 +1,171 @@
+"""The torch stack, against `transformers` and against plain autograd."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import random_examples, random_trans
+from torch.nn import functional
+
+from onmt_modular.nn import sparse
+from onmt_modular.nn.batch import Batch
+from onmt_modular.nn.loss import FusedLoss
+from onmt_modular.nn.modular import CPU, ModularModel
+from onmt_modular.nn.parts import FrozenLinear, TrainedLinear
+from onmt_modular.nn.precision import supports_int8
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.trans import initial_trans
+
+FAMILIES = ["t5", "t5-gated", "marian", "marian-relu"]
+# Lengths far enough apart to fall in several attention groups.
+LENGTHS = [(3, 5), (70, 61), (1, 1), (9, 4), (4, 9), (2, 2), (30, 40), (5, 5)]
+DEVICES = [CPU] + [torch.device("cuda")] * torch.cuda.is_available()
+
+
+def load(name):
+    backbone = Backbone(name)
+    return backbone.weights, backbone.codec(Direction("en", "de")).tokenizer
+
+
+def oracle_logits(oracle, example):
+    source, target = (torch.tensor([ids]) for ids in example)
+    return oracle(input_ids=source, decoder_input_ids=target[:, :-1]).logits[0]
+
+
+def gradients(model, examples):
+    batch = Batch(examples, model.device)
+    states = model(batch)
+    states.backward(FusedLoss(model.output)(states, batch.labels).gradient)
+    return {name: p.grad.cpu() for name, p in model.trans.named_parameters()}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize("family", [*FAMILIES, "t5-small"])
+def test_logits_at_step_0_are_the_backbones(backbones, family, layers, device):
+    weights, tokenizer = load(backbones[family])
+    examples = random_examples(tokenizer, LENGTHS)
+    assert len(Batch(examples, CPU).source_layout.groups) > 1
+    model = ModularModel(weights, initial_trans(weights, layers, "identity"), device=device)
+    oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbones[family]).eval()
+    for example, logits in zip(examples, model.logits(examples), strict=True):
+        assert (logits.cpu() - oracle_logits(oracle, example)).abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("family", ["marian", "t5-small"])
+def test_tokens_are_the_backbones(backbones, family):
+    _, tokenizer = load(backbones[family])
+    oracle = transformers.AutoTokenizer.from_pretrained(backbones[family])
+    prefix = "translate English to German: " * (family == "t5-small")
+    text = "The red cat sleeps here, 42 times!"
+    source, target = tokenizer.example(tokenizer.source_pieces(text), tokenizer.target_pieces(text))
+    assert source == oracle(prefix + text).input_ids
+    assert target[1:] == oracle(text_target=text).input_ids
+
+
+def test_trans_gradients_are_those_of_a_deeper_t5(backbones):
+    weights, tokenizer = load(backbones["t5"])
+    trans, examples = random_trans(weights), random_examples(tokenizer, LENGTHS)
+    oracle = transformers.T5ForConditionalGeneration.from_pretrained(backbones["t5"], num_layers=3)
+    attention, feed_forward = oracle.eval().encoder.block[2].layer
+    inner = attention.SelfAttention
+    theirs = {
+        "0.self_attention.norm.weight": [attention.layer_norm],
+        "0.self_attention.qkv.weight": [inner.q, inner.k, inner.v],
+        "0.self_attention.out.weight": [inner.o],
+        "0.feed_forward.norm.weight": [feed_forward.layer_norm],
+        "0.feed_forward.inner.weight": [feed_forward.DenseReluDense.wi],
+        "0.feed_forward.out.weight": [feed_forward.DenseReluDense.wo],
+    }
+    for name, modules in theirs.items():
+        for module, part in zip(modules, np.split(trans[name], len(modules)), strict=True):
+            module.weight.data = torch.tensor(part)
+    for example in examples:
+        labels = torch.tensor(example[1][1:])
+        functional.cross_entropy(oracle_logits(oracle, example), labels, reduction="sum").backward()
+    ours = gradients(ModularModel(weights, trans), examples)
+    assert ours.keys() == theirs.keys()
+    for name, modules in theirs.items():
+        expected = torch.cat([module.weight.grad for module in modules])
+        torch.testing.assert_close(ours[name], expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize("with_shortlist", [False, True])
+def test_fused_loss_is_plain_cross_entropy(smoothing, with_shortlist):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(20000, 16), torch.randn(20000)
+    states = torch.randn(301, 16, requires_grad=True)
+    labels = torch.randint(20000, (301,))
+    labels[:50] = functional.linear(states, weight, bias).argmax(1)[:50]
+    shortlist = torch.arange(0, 20000, 2) if with_shortlist else None
+    fused = FusedLoss(FrozenLinear(weight, bias, "fp32"), smoothing, shortlist)(states, labels)
+    plain = correct = 0
+    for logits, label in zip(functional.linear(states, weight, bias), labels, strict=True):
+        if with_shortlist and label % 2 == 0:
+            logits, label = logits[::2], label // 2
+        plain += functional.cross_entropy(logits, label).item()
+        correct += int(logits.argmax() == label)
+        smoothed = functional.cross_entropy(logits, label, label_smoothing=smoothing)
+        smoothed.backward(retain_graph=True)
+    assert fused.cross_entropy.item() == pytest.approx(plain, rel=1e-5)
+    assert fused.correct == correct >= 50
+    torch.testing.assert_close(fused.gradient, states.grad, atol=1e-4, rtol=1e-4)
+
+
+def test_sparse_feed_forward_is_the_dense_one():
+    torch.manual_seed(0)
+    shapes = [(37, 8), (300, 8), (300,), (8, 300), (8,)]
+    states, *weights = tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    with torch.no_grad():
+        weights[1] -= 6
+        states[5] = 0  # a row with no active unit
+    inner, out = TrainedLinear(*weights[:2], "fp32"), TrainedLinear(*weights[2:], "fp32")
+    results = sparse.relu_feed_forward(states, inner, out), out(inner(states).relu())
+    direction = torch.randn(37, 8)
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(r, tensors, direction) for r in results))
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_low_precision_keeps_the_gradients_direction(backbones, precision):
+    if precision == "int8" and not supports_int8(CPU):
+        pytest.skip("needs AVX2")
+    weights, tokenizer = load(backbones["t5-small"])
+    pairs = [
+        ("Open the hive slowly.", "Die Beute wird langsam geöffnet."),
+        ("The colony needs a new queen.", "Das Volk braucht eine neue Königin."),
+    ]
+    examples = [
+        tokenizer.example(tokenizer.source_pieces(source), tokenizer.target_pieces(target))
+        for source, target in pairs
+    ]
+    trans = initial_trans(weights, 1, "identity")
+    exact, rounded = (
+        gradients(ModularModel(weights, trans, p), examples) for p in ("fp32", precision)
+    )
+    for name in ("0.self_attention.out.weight", "0.feed_forward.out.weight"):
+        assert torch.cosine_similarity(exact[name].flatten(), rounded[name].flatten(), 0) > 0.98
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_cached_decoding_is_full_decoding(backbones, family):
+    weights, tokenizer = load(backbones[family])
+    model = ModularModel(weights, random_trans(weights)).eval().requires_grad_(False)
+    examples = random_examples(tokenizer, [(9, 6), (5, 6), (2, 6)])
+    sources, expected = [source for source, _ in examples], model.logits(examples)
+    layout = model.layout(sources)
+    states = layout.padded(model.transfer(model.encode(sources, layout), layout))[0]
+    context = model.start_decoding(states, torch.tensor(layout.lengths))
+    owners = torch.arange(3)
+    # Tile as a beam does, drop a sentence, then a single hypothesis, as sampling does.
+    selections = {0: [0, 0, 1, 1, 2, 2], 2: [1, 0, 5, 4], 4: [0, 2, 3]}
+    for step in range(7):
+        chosen = torch.tensor(selections.get(step, range(len(owners))))
+        context.select(lambda rows, chosen=chosen: rows[chosen])
+        owners = owners[chosen]
+        ids = torch.tensor([examples[owner][1][step] for owner in owners])
+        found = model.output(model.decode_step(ids, context))
+        wanted = torch.stack([expected[owner][step] for owner in owners])
+        torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)

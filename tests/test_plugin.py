@@ -1,0 +1,96 @@
+"""Discovery in this (editable) install, and stock runs left as they are."""
+
+import os
+
+import pytest
+import torch
+import yaml
+from helpers import corpus, lines_of, refusal, run, spawn
+
+from onmt_modular.weights.pickles import load_tensors
+
+REGISTERED = (
+    "print('modular' in onmt.encoders.str2enc, 'modular' in onmt.decoders.str2dec,"
+    " 'backbone_tokenize' in onmt.transforms.AVAILABLE_TRANSFORMS)"
+)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import importlib.util; importlib.util.find_spec('onmt'); import onmt",
+        "import onmt_modular.plugin, onmt",
+        "import onmt_modular.plugin.translate, onmt",
+    ],
+)
+def test_the_plugin_is_found(start, tmp_path):
+    assert (
+        spawn("python", "-c", f"{start}; {REGISTERED}", cwd=tmp_path).stdout == "True True True\n"
+    )
+
+
+def test_python_starts_without_importing_the_package(tmp_path):
+    code = "import sys; print([name for name in sys.modules if name.startswith('onmt')])"
+    assert spawn("python", "-c", code, cwd=tmp_path).stdout == "['onmt_modular_hook']\n"
+
+
+def stock_config(folder, toy_data, **changes):
+    settings = {
+        "data": {"toy": corpus(toy_data, "train", weight=1)},
+        "save_data": str(folder / "data"),
+        "src_vocab": str(folder / "vocab"),
+        "share_vocab": True,
+        "overwrite": True,
+        "encoder_type": "transformer",
+        "decoder_type": "transformer",
+        "position_encoding": True,
+        "self_attn_type": "scaled-dot",
+        "layers": 1,
+        "hidden_size": 16,
+        "word_vec_size": 16,
+        "transformer_ff": 16,
+        "heads": 2,
+        "train_steps": 3,
+        "num_workers": 0,
+        "bucket_size": 256,
+        "seed": 7,
+        "save_model": str(folder / "stock"),
+    }
+    (folder / "stock.yaml").write_text(yaml.safe_dump(settings | changes))
+    return folder / "stock.yaml"
+
+
+def test_a_stock_config_gives_the_same_weights_with_the_plugin_on_and_off(toy_data, tmp_path):
+    config = stock_config(tmp_path, toy_data)
+    run("onmt_build_vocab", "-config", config, "-n_sample", -1)
+    weights = []
+    for disabled in ("1", ""):
+        environment = os.environ | {"ONMT_MODULAR_DISABLE": disabled}
+        spawn("onmt_train", "-config", config, env=environment)
+        stored = load_tensors(tmp_path / "stock_step_3.pt")
+        assert ("backbone" in stored["opt"]) != bool(disabled)
+        weights.append(stored["model"] | stored["generator"])
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
+    # Stock cannot open its own checkpoint on torch 2.6 or later.
+    model, output = tmp_path / "stock_step_3.pt", tmp_path / "out"
+    run("onmt_translate", "-model", model, "-src", toy_data / "test.src", "-output", output)
+    assert len(lines_of(output)) == 30
+    run("onmt_release_model", "-m", model, "-o", tmp_path / "released.pt")
+    assert load_tensors(tmp_path / "released.pt")["optim"] is None
+
+
+def test_build_vocab_knows_our_transform(backbones, toy_data, tmp_path):
+    languages = {"backbone": backbones["t5"], "src_lang": "en", "tgt_lang": "de"}
+    config = stock_config(tmp_path, toy_data, transforms=["backbone_tokenize"], **languages)
+    spawn("onmt_build_vocab", "-config", config, "-n_sample", -1)
+    counts = dict(line.split("\t") for line in lines_of(tmp_path / "vocab"))
+    assert int(counts["</s>"]) == len(lines_of(toy_data / "train.src")) and "▁cat" in counts
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"trans_layers": 1}, {"encoder_type": "modular"}, {"transforms": ["backbone_tokenize"]}],
+)
+def test_our_options_need_a_backbone(toy_data, tmp_path, change):
+    message = refusal("onmt_train", "-config", stock_config(tmp_path, toy_data, **change))
+    assert "only to a model with a `backbone`" in message

@@ -1,0 +1,289 @@
+"""`onmt_train` with a backbone."""
+
+import logging
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import (
+    corpus,
+    lines_of,
+    random_examples,
+    refusal,
+    run,
+    spawn,
+    toy_config,
+    write_lines,
+)
+
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.training.history import History
+from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.trainer import Trainer
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.trans import initial_trans
+
+
+@pytest.fixture
+def config(tmp_path, backbones, toy_data):
+    def make(name="run", backbone=backbones["t5"], **changes):
+        return toy_config(tmp_path / name, backbone, toy_data, **changes)
+
+    return make
+
+
+@pytest.fixture
+def train(config):
+    def train(name="run", **changes):
+        path = config(name, **changes)
+        run("onmt_train", "-config", path)
+        return path.parent
+
+    return train
+
+
+def trans_of(path):
+    return Checkpoint.load(path).module.trans
+
+
+def largest_difference(first, second):
+    return max(np.abs(first[name] - second[name]).max() for name in first)
+
+
+def saved_steps(folder):
+    return sorted(int(path.stem.rpartition("_")[2]) for path in folder.glob("*.pt"))
+
+
+@pytest.fixture(scope="module")
+def copying_backbone(backbones, toy_data, tmp_path_factory):
+    """A tiny Marian that `transformers` has taught to copy its input."""
+    folder = shutil.copytree(backbones["marian"], tmp_path_factory.mktemp("copier") / "model")
+    model = transformers.MarianMTModel.from_pretrained(folder).train()
+    tokenizer = transformers.MarianTokenizer.from_pretrained(folder)
+    ids = tokenizer(lines_of(toy_data / "train.src"), padding=True, return_tensors="pt")
+    labels = ids.input_ids.masked_fill(ids.attention_mask == 0, -100)
+    optimizer = torch.optim.Adam(model.parameters())
+    torch.manual_seed(0)
+    for step in range(500):
+        optimizer.param_groups[0]["lr"] = 5e-3 * (1 - step / 500)
+        rows = torch.randint(len(labels), (48,))
+        model(ids.input_ids[rows], ids.attention_mask[rows], labels=labels[rows]).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    return str(folder)
+
+
+def test_a_tiny_model_learns_a_toy_task_through_the_real_commands(
+    config, copying_backbone, toy_data, tmp_path
+):
+    spawn(
+        "onmt_train", "-config", config(backbone=copying_backbone, train_steps=300, trans_layers=2)
+    )
+    model, source = tmp_path / "run/model_step_300.pt", toy_data / "test.src"
+    spawn("onmt_translate", "-model", model, "-src", source, "-output", tmp_path / "torch.txt")
+    spawn("onmt_modular", "export", model, "-o", tmp_path / "ct2")
+    piped = spawn("onmt_modular", "translate", tmp_path / "ct2", input=source.read_text()).stdout
+    for output in (lines_of(tmp_path / "torch.txt"), piped.splitlines()):
+        pairs = zip(output, lines_of(toy_data / "test.tgt"), strict=True)
+        assert sum(found == wanted for found, wanted in pairs) >= 27
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("family", ["t5", "marian"])
+def test_training_moves_all_of_trans_and_none_of_the_backbone(backbones, family, precision):
+    backbone = Backbone(backbones[family])
+    start = initial_trans(backbone.weights, 1, "identity")
+    model = ModularModel(backbone.weights, start, precision)
+    examples = random_examples(backbone.codec(Direction("en", "de")).tokenizer, [(5, 6), (3, 3)])
+
+    def frozen_tensors():
+        modules = [*model.encoder.modules(), *model.decoder.modules(), model.output]
+        return [v for module in modules for v in vars(module).values() if torch.is_tensor(v)]
+
+    before = [tensor.clone() for tensor in frozen_tensors()]
+    trainer = Trainer(model, Recipe(), None)
+    for _ in range(3):
+        trainer.step([examples], 0.01)
+    assert len(before) > 30
+    assert all(torch.equal(*pair) for pair in zip(before, frozen_tensors(), strict=True))
+    untouched = Backbone(backbones[family]).weights.arrays
+    assert all(np.array_equal(a, untouched[name]) for name, a in backbone.weights.arrays.items())
+    assert all(not np.array_equal(a, start[name]) for name, a in model.trans_arrays().items())
+
+
+def test_a_checkpoint_holds_trans_and_its_optimizer_only(checkpoint):
+    def numbers(value):
+        if isinstance(value, dict):
+            return sum(map(numbers, value.values()))
+        return value.numel() if torch.is_tensor(value) else 0
+
+    content = load_tensors(checkpoint)
+    assert numbers(content["trans"]) == 4 * 32 * 32 + 2 * 32 * 64 + 2 * 32
+    assert numbers(content) == numbers(content["trans"]) + numbers(content["state"]["optimizer"])
+    assert numbers(content) <= 3.01 * numbers(content["trans"])
+
+
+@pytest.mark.parametrize("optim", [None, "adam"])
+def test_a_resumed_run_reaches_the_weights_of_an_unbroken_one(train, optim):
+    options = {"train_steps": 60, "save_checkpoint_steps": 23, "dropout": [0.1], "optim": optim}
+    whole = train("whole", **options, model_dtype="fp32", learning_rate=0.001, bucket_size=200)
+    only_data = dict.fromkeys(["backbone", "src_lang", "tgt_lang", "train_steps", "batch_size"])
+    resumed = train("resumed", train_from=str(whole / "model_step_23.pt"), **only_data)
+    ends = [trans_of(folder / "model_step_60.pt") for folder in (whole, resumed)]
+    assert largest_difference(*ends) < 1e-4
+    assert largest_difference(ends[0], trans_of(whole / "model_step_46.pt")) > 1e-3
+
+
+def test_new_options_apply_when_resuming(train, checkpoint):
+    options = {"train_steps": 8, "learning_rate": 0, "transforms": ["filtertoolong"]}
+    still = train(train_from=str(checkpoint), **options)
+    assert largest_difference(trans_of(checkpoint), trans_of(still / "model_step_8.pt")) == 0
+
+
+def test_the_encoder_cache_does_not_change_the_result(train):
+    options = {"train_steps": 60, "model_dtype": "fp32", "optim": "sgd", "learning_rate": 0.05}
+    ends = [train(str(size), encoder_cache_mb=size, **options) for size in (0, 64)]
+    assert largest_difference(*(trans_of(end / "model_step_60.pt") for end in ends)) < 1e-5
+
+
+def test_the_encoder_cache_keeps_to_its_budget(backbones):
+    backbone = Backbone(backbones["t5"])
+    model = ModularModel(backbone.weights, initial_trans(backbone.weights, 1, "identity"))
+    trainer, encoded = Trainer(model, Recipe(encoder_cache_mb=1), None), []
+    model.encoder.layers.register_forward_hook(lambda *call: encoded.append(call[2].nbytes))
+    tokenizer = backbone.codec(Direction("en", "de")).tokenizer
+    batches = [random_examples(tokenizer, [(99, 1)] * 32, seed) for seed in range(4)]
+    trainer.evaluate(batches)
+    trainer.evaluate(batches)
+    assert encoded == [32 * 100 * 32 * 4] * 6  # two of the four fit in a megabyte
+
+
+@pytest.mark.parametrize("criteria", [None, ["BLEU"], ["accuracy", "TER"]])
+def test_early_stopping_keeps_the_best_checkpoint(train, criteria):
+    options = {"valid_steps": 2, "save_checkpoint_steps": 2, "keep_checkpoint": 1}
+    stopping = {"early_stopping": 2, "early_stopping_criteria": criteria}
+    folder = train(train_steps=50, learning_rate=0, model_dtype="fp32", **options, **stopping)
+    assert saved_steps(folder) == [2, 6]
+
+
+def test_lower_perplexity_and_higher_bleu_are_gains():
+    history = History()
+    assert [history.record(n, {"ppl": v}) for n, v in enumerate([9, 7, 8])] == [True, True, False]
+    history = History()
+    assert [history.record(n, {"BLEU": v}) for n, v in enumerate([9, 7, 10])] == [True, False, True]
+
+
+def test_two_lines_with_empty_pairs_and_no_valid_train(train, tmp_path, caplog):
+    write_lines(tmp_path / "two.src", ["red cat", "", "dog", "blue\u2028dog"])
+    write_lines(tmp_path / "two.tgt", ["cat runs", "here", " ", "dog sleeps"])
+    with caplog.at_level(logging.INFO):
+        folder = train(data={"two": corpus(tmp_path, "two")}, num_workers=2)
+    assert saved_steps(folder) == [4]
+    assert "2 pairs, and 2 skipped for an empty side" in caplog.text
+
+
+def test_a_filter_acts_on_training_data_only(train, caplog):
+    options = {"learning_rate": 0, "model_dtype": "fp32"}
+    plain = train("plain", **options)
+    with caplog.at_level(logging.INFO):
+        filtered = train("filtered", transforms=["filtertoolong"], src_seq_length=3, **options)
+    scores = [Checkpoint.load(f / "model_step_4.pt").record["valid"] for f in (plain, filtered)]
+    assert scores[0] == pytest.approx(scores[1])
+    assert "for FilterTooLongTransform" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"batch_size": 16}, {"batch_size": 16, "batch_type": "sents"}),
+        ({"batch_size": 100, "batch_type": "tokens"}, {"batch_size": 100, "batch_type": "tokens"}),
+        ({"batch_size": 300, "batch_type": "sents"}, {"batch_size": 300, "batch_type": "sents"}),
+        ({"learning_rate": 1.0, "decay_method": "noam"}, {"learning_rate": 1.0}),
+        ({"accum_count": [2], "seed": 0}, {"accum_count": 2, "seed": 0}),
+        ({"src_lang": "de", "tgt_lang": "en"}, {"trans_layers": 3, "full_softmax": True}),
+        ({"freeze_encoder": True, "encoder_type": "modular"}, {"trans_layers": 1}),
+    ],
+)
+def test_options_that_the_user_sets_win(train, options, expected):
+    used = Checkpoint.load(train(**options) / "model_step_4.pt").record["options"]
+    assert {name: used[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"trans_layer": 2}, "`trans_layer` is not an option. Did you mean 'trans_layers'?"),
+        ({"train_step": 2, "train_steps": None}, "Did you mean 'train_steps'?"),
+        ({"backbone": None, "backbne": "t5"}, "Did you mean 'backbone'?"),
+        ({"hidden_size": 256}, "`hidden_size` does not apply"),
+        ({"src_vocab": "vocab.txt"}, "`src_vocab` does not apply"),
+        ({"param_init": 0.1}, "`param_init` can only be 0"),
+        ({"save_format": "safetensors"}, "`save_format` can only be pytorch"),
+        ({"world_size": 2}, "`world_size: 2` needs"),
+        ({"gpu_ranks": [3]}, "gpu_ranks"),
+        ({"optim": "fusedadam"}, "`optim` takes"),
+        ({"model_dtype": "fp16"}, "Use bf16"),
+        ({"trans_layers": 0}, "`trans_layers` must be at least 1"),
+        ({"trans_layers": "two"}, "trans_layers"),
+        ({"dropout": [0.1, 0.2]}, "`dropout` takes one value"),
+        ({"transforms": ["sentencepiece"]}, "'sentencepiece' cannot apply"),
+        ({"early_stopping_criteria": ["blue"]}, "not blue"),
+        ({"tgt_lang": None}, "`tgt_lang` is missing"),
+        ({"tgt_lang": "German"}, "'German' is not a language code"),
+        ({"tgt_lang": False}, "tgt_lang"),
+        ({"backbone": "./no/such/folder"}, "neither a model folder nor a hub name"),
+        ({"train_from": "missing.pt"}, "missing.pt does not exist"),
+        ({"save_model": "/dev/null/model"}, "/dev/null"),
+        ({"transforms": ["filtertoolong"], "src_seq_length": 1}, "filtered out"),
+    ],
+)
+def test_a_bad_option_is_refused_before_training(config, options, message, tmp_path):
+    assert message in refusal("onmt_train", "-config", config(**options))
+    assert not list(tmp_path.rglob("*.pt"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"path_trg": "x"}, "`path_trg`. Did you mean 'path_tgt'?"),
+        ({"path_tgt": None}, "needs `path_tgt`"),
+        ({"weight": 0.5}, "`weight: 0.5`"),
+        ({"path_tgt": "missing.de"}, "missing.de: No such file"),
+        ({"path_tgt": "/dev/null"}, "lines but /dev/null has 0"),
+        ({"path_src": "/dev/null", "path_tgt": "/dev/null"}, "is empty"),
+        ({"transforms": ["filtertolong"]}, "Did you mean 'filtertoolong'?"),
+    ],
+)
+@pytest.mark.parametrize("name", ["toy", "valid"])
+def test_a_bad_corpus_is_refused_before_training(config, toy_data, change, message, name):
+    data = {"toy": corpus(toy_data, "train"), name: corpus(toy_data, "train", **change)}
+    assert message in refusal("onmt_train", "-config", config(data=data))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"trans_layers": 2, "train_steps": 9}, "`trans_layers: 2` cannot apply"),
+        ({"optim": "sgd", "train_steps": 9}, "reset_optim: states"),
+        ({"train_steps": 6}, "leaves nothing to do"),
+    ],
+)
+def test_what_cannot_resume_is_refused_by_name(config, checkpoint, options, message):
+    assert message in refusal(
+        "onmt_train", "-config", config(train_from=str(checkpoint), **options)
+    )
+
+
+def test_averaging_gives_the_mean(train, checkpoint, tmp_path):
+    other = train(seed=5) / "model_step_4.pt"
+    run("onmt_average_models", "-m", checkpoint, other, "-o", tmp_path / "mean.pt")
+    mean = {
+        name: (array + trans_of(other)[name]) / 2 for name, array in trans_of(checkpoint).items()
+    }
+    assert largest_difference(mean, trans_of(tmp_path / "mean.pt")) < 1e-6

@@ -1,0 +1,153 @@
+"""Training speed beside stock OpenNMT-py and PEFT LoRA, in target tokens per second.
+
+Every system takes the same batches of t5-small pieces, each in a process of its own. The batches
+are sorted by length, which spares the peers most padding. Two steps of warm-up are not timed.
+"""
+
+import multiprocessing
+import random
+import resource
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import click
+import torch
+from tabulate import tabulate
+from torch.nn.utils.rnn import pad_sequence
+
+from onmt_modular.nn.batch import Example, example_size
+from onmt_modular.nn.modular import CPU, ModularModel
+from onmt_modular.nn.precision import Precision, best_precision, has_cpu_bf16
+from onmt_modular.text.lines import read_pairs
+from onmt_modular.training.batches import BatchSize
+from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.trainer import Trainer, target_shortlist
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.trans import initial_trans
+
+BACKBONE = "google-t5/t5-small"
+WARM_UP = 2
+Step = Callable[[Sequence[Example]], object]
+
+
+def padded(sentences: Sequence[Sequence[int]], padding: int) -> torch.Tensor:
+    return pad_sequence([torch.tensor(ids) for ids in sentences], True, padding)
+
+
+def modular(sample: list[Example], precision: Precision, full_softmax: bool = False) -> Step:
+    weights = Backbone(BACKBONE).weights
+    model = ModularModel(weights, initial_trans(weights, 1, "identity"), precision)
+    trainer = Trainer(model, Recipe(), None if full_softmax else target_shortlist(sample, CPU))
+    return lambda batch: trainer.step([batch], Recipe.learning_rate / 4)
+
+
+def lora(sample: list[Example], bf16: bool) -> Step:
+    from peft import LoraConfig, get_peft_model
+    from transformers import T5ForConditionalGeneration
+
+    base = T5ForConditionalGeneration.from_pretrained(BACKBONE, dropout_rate=0.0)
+    model = get_peft_model(base, LoraConfig(r=16, task_type="SEQ_2_SEQ_LM")).train()
+    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-3)
+
+    def step(batch: Sequence[Example]) -> None:
+        sources = padded([source for source, _ in batch], 0)
+        labels = padded([target[1:] for _, target in batch], -100)
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            loss = model(input_ids=sources, attention_mask=sources != 0, labels=labels).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def stock(sample: list[Example]) -> Step:
+    """The model, optimizer and trainer of `onmt_train`, at t5-small's size, without dropout."""
+    from onmt.bin.train import _get_parser
+    from onmt.inputters.inputter import dict_to_vocabs
+    from onmt.model_builder import build_model
+    from onmt.trainer import build_trainer
+    from onmt.utils import Optimizer, Statistics
+
+    parser = _get_parser()
+    opt = parser.parse_args(
+        "-data {} -src_vocab none -share_vocab -share_embeddings -share_decoder_embeddings "
+        "-encoder_type transformer -decoder_type transformer -layers 6 -hidden_size 512 "
+        "-word_vec_size 512 -transformer_ff 2048 -heads 8 -position_encoding -param_init 0 "
+        "-param_init_glorot -self_attn_type scaled-dot -dropout 0 -attention_dropout 0 "
+        "-optim adam -learning_rate 0.0001 -normalization tokens"
+    )
+    parser.update_model_opts(opt)
+    opt.data_task = "seq2seq"
+    tokens = ["<s>", "</s>", "<unk>", *map(str, range(32124)), "<blank>"]
+    vocabs = dict_to_vocabs({"src": tokens, "tgt": tokens, "data_task": opt.data_task})
+    model = build_model(opt, opt, vocabs, None, -1)
+    trainer = build_trainer(opt, -1, model, vocabs, Optimizer.from_opt(model, opt))
+
+    def step(batch: Sequence[Example]) -> None:
+        sources, targets = (padded(side, len(tokens) - 1) for side in zip(*batch, strict=True))
+        lengths = torch.tensor([len(source) for source, _ in batch])
+        tensors = {"src": sources[:, :, None], "srclen": lengths, "tgt": targets[:, :, None]}
+        trainer._gradient_accumulation([tensors], tokens_in([batch]), Statistics(), Statistics())
+
+    return step
+
+
+def tokens_in(batches: Sequence[Sequence[Example]]) -> int:
+    return sum(len(target) - 1 for batch in batches for _, target in batch)
+
+
+def measure(
+    system: Callable[..., Step], settings: Any, sample: list[Example], batches: list[list[Example]]
+) -> tuple[list[float], float]:
+    """The speed in each epoch, and the peak memory in gigabytes."""
+    step, speeds = system(sample, *settings), []
+    for batch in batches[:WARM_UP]:
+        step(batch)
+    for _ in range(2 if system is modular else 1):  # only ours has anything to cache
+        started = time.perf_counter()
+        for batch in batches[WARM_UP:]:
+            step(batch)
+        speeds.append(tokens_in(batches[WARM_UP:]) / (time.perf_counter() - started))
+    return speeds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=Path)
+@click.option("--steps", default=8)
+@click.option("--batch-size", default=2048)
+def main(folder: Path, steps: int, batch_size: int) -> None:
+    codec = Backbone(BACKBONE).codec(Direction("en", "de"))
+    pairs = list(read_pairs(folder / "train.en.gz", folder / "train.de.gz"))
+    generator = random.Random(0)
+    drawn = generator.sample(pairs, min(len(pairs), 8192))
+    encoded = filter(None, (codec.encode_pair(*pair) for pair in drawn))
+    sample = [codec.tokenizer.example(*pair) for pair in encoded]
+    by_length = sorted(sample, key=lambda example: (example_size(example), len(example[0])))
+    batches = generator.sample(BatchSize(batch_size, "tokens").cut(by_length), WARM_UP + steps)
+    best, bf16 = best_precision(CPU), has_cpu_bf16()
+    systems: dict[str, tuple[Callable[..., Step], list[Any]]] = {
+        "stock onmt_train, fp32": (stock, []),
+        f"PEFT LoRA r=16, {'bf16' if bf16 else 'fp32'}": (lora, [bf16]),
+        f"onmt-modular, {best} (default)": (modular, [best]),
+        "onmt-modular, fp32": (modular, ["fp32"]),
+        "onmt-modular, fp32, full softmax": (modular, ["fp32", True]),
+    }
+    rows, peers = [], []
+    for name, (system, settings) in systems.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            speeds, memory = process.submit(measure, system, settings, sample, batches).result()
+        peers += speeds * (system is not modular)
+        for label, speed in zip(("first epoch", "cached"), speeds, strict=False):
+            ratios = [speed / peer for peer in peers] if system is modular else [None, None]
+            rows.append([name, label, round(speed), *ratios, memory])
+    headers = ["system", "pass", "target tokens/s", "x stock", "x LoRA", "peak GB"]
+    print(tabulate(rows, headers, "github", floatfmt=".1f"))
+
+
+if __name__ == "__main__":
+    main()
