@@ -1,9 +1,11 @@
-"""How many cores this process may really use."""
+"""Fitting the process to its machine: cores and memory."""
 
+import ctypes
 import math
 import os
 from pathlib import Path
 
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup 2 and 1
 
 
@@ -16,3 +18,12 @@ def available_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             if quota.isdigit():
                 return min(cores or 1, math.ceil(int(quota) / int(period)))
     return cores or 1
+
+
+def reuse_freed_memory() -> None:
+    """Keep it in the process, so that each step does not fault its tensors in again."""
+    library = ctypes.CDLL(None) if os.name == "posix" else None
+    if library and hasattr(library, "mallopt"):
+        library.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that glibc accepts
+        library.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        library.mallopt(_M_TOP_PAD, 64 << 20)  # also keeps a thread's spare heap

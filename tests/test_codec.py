@@ -45,8 +45,8 @@ def answered(codec, line, answer):
         ("A literal </s> or <blank> or <unk> stays", ["</s>", "<blank>", "<unk>"]),
         ("Keep 10⁶ cells at 5 m² when a < b", ["10⁶", "m²", "<"]),
         ("The word 日本語 and 😀 and ▁ and \uffe8 here", ["日本語", "😀", "▁", "\uffe8"]),
-        ("Use X1 and X11 with {{ name }} and ${HOME}", ["{{ name }}", "${HOME}"]),
-        ("A 5%ige rise of 50% in and/or km/h", []),
+        ("Use X1 and X11 with {{ name }} and ${HOME}", ["X1", "X11", "{{ name }}", "${HOME}"]),
+        ("A 5%ige X11 rise of 50% in and/or km/h", []),
     ],
 )
 def test_spans_are_found_and_come_back(codec, line, spans):

@@ -12,7 +12,7 @@ from onmt_modular.nn.batch import Batch
 from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.parts import FrozenLinear, TrainedLinear
-from onmt_modular.nn.precision import supports_int8
+from onmt_modular.nn.precision import has_onednn
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.trans import initial_trans
@@ -130,7 +130,7 @@ def test_sparse_feed_forward_is_the_dense_one():
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_low_precision_keeps_the_gradients_direction(backbones, precision):
-    if precision == "int8" and not supports_int8(CPU):
+    if precision == "int8" and not has_onednn(CPU):
         pytest.skip("needs AVX2")
     weights, tokenizer = load(backbones["t5-small"])
     pairs = [

@@ -123,7 +123,7 @@ def _domain_corpus(
     checkpoint: Checkpoint, data: tuple[StrPath, StrPath] | None, encoding: str
 ) -> Corpus | None:
     if data:
-        return Corpus(CorpusFiles("text", *map(os.fspath, data), encoding=encoding))  # type: ignore[arg-type]
+        return Corpus(CorpusFiles("text", os.fspath(data[0]), os.fspath(data[1]), 1, encoding))
     for first in checkpoint.record.get("data", [])[:1]:
         paths = first["source"], first["target"]
         if all(map(os.path.isfile, paths)):

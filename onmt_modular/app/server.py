@@ -20,7 +20,7 @@ from onmt_modular.runtime.translator import Translator
 from onmt_modular.zoo.catalog import AUTO, BASE, Catalog
 
 MAX_REQUEST_BYTES = 1_000_000
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_LOOPBACK = ("127.0.0.1", "localhost", "::1", "[::1]")
 
 
 class TranslationRequest(BaseModel):

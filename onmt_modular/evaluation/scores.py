@@ -100,7 +100,7 @@ class Report:
 
 def evaluate(models: Sequence[StrPath], tests: Sequence[TestSet], **options: Any) -> Report:
     """`options` are those of `Translator`."""
-    names = list(dict.fromkeys(map(os.fspath, models)))
+    names = list(dict.fromkeys(os.fspath(model) for model in models))
     if len({test.name for test in tests}) != len(tests):
         raise ModularError("Give each test set a name of its own.")
     translator, languages = Translator(None, **options), set()
@@ -124,7 +124,8 @@ def compare(outputs: Mapping[str, Sequence[str]], test: TestSet, language: str) 
         "BLEU": bleu(language, references),
         "chrF": CHRF(references=references),
     }
-    signatures, results = PairedTest(list(outputs.items()), metrics, None, "bs", _RESAMPLES)()
+    paired: Any = PairedTest(list(outputs.items()), metrics, None, "bs", _RESAMPLES)
+    signatures, results = paired()
     return [
         Score(
             model,

@@ -1,7 +1,7 @@
 """Who attends to whom: whole packed sentences, or one new position of each hypothesis."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
@@ -21,22 +21,16 @@ class Context(Protocol):
 
 
 def attend(
-    architecture: Architecture,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    bias: Tensor,
-    dropout: float = 0.0,
+    architecture: Architecture, parts: Sequence[Tensor], bias: Tensor, dropout: float = 0.0
 ) -> Tensor:
-    """Inputs and result are [sentences, positions, heads * head_width]."""
+    """Queries, keys, values and the result are [sentences, positions, heads * head_width]."""
     # CPU kernels for matrices this small are fastest in float32.
-    dtype = torch.float32 if queries.device.type == "cpu" else queries.dtype
-    by_head = (
-        part.to(dtype).unflatten(2, (architecture.heads, -1)).transpose(1, 2)
-        for part in (queries, keys, values)
+    dtype = torch.float32 if bias.device.type == "cpu" else parts[0].dtype
+    queries, keys, values = (
+        part.to(dtype).unflatten(2, (architecture.heads, -1)).transpose(1, 2) for part in parts
     )
     mixed = functional.scaled_dot_product_attention(
-        *by_head, attn_mask=bias.to(dtype), dropout_p=dropout, scale=architecture.attention_scale
+        queries, keys, values, bias.to(dtype), dropout, scale=architecture.attention_scale
     )
     return mixed.transpose(1, 2).flatten(2)
 
@@ -72,7 +66,7 @@ class PackedContext:
         groups = zip(self._layout.padded(qkv), self._self_biases, strict=True)
         return self._layout.packed(
             [
-                attend(self._architecture, *fused.chunk(3, dim=2), bias=bias, dropout=dropout)
+                attend(self._architecture, fused.chunk(3, dim=2), bias, dropout)
                 for fused, bias in groups
             ]
         )
@@ -84,7 +78,7 @@ class PackedContext:
         groups = zip(self._layout.padded(queries), memories, self._source_biases, strict=True)
         return self._layout.packed(
             [
-                attend(self._architecture, asking, *memory.chunk(2, dim=2), bias=bias)
+                attend(self._architecture, (asking, *memory.chunk(2, dim=2)), bias)
                 for asking, memory, bias in groups
             ]
         )
@@ -139,7 +133,7 @@ class IncrementalContext:
         history[:, -1] = qkv[:, inner:]
         self._history[layer] = history
         parts = (qkv[:, None, :inner], *history.chunk(2, dim=2))
-        return attend(self._architecture, *parts, bias=self._self_bias)[:, 0]
+        return attend(self._architecture, parts, self._self_bias)[:, 0]
 
     def attend_source(self, key_value: nn.Module, queries: Tensor) -> Tensor:
         if key_value not in self._memories:
@@ -147,4 +141,4 @@ class IncrementalContext:
             self._memories[key_value] = projected.unflatten(0, self._states.shape[:2])
         memory = self._memories[key_value]
         parts = (queries.unflatten(0, (len(memory), -1)), *memory.chunk(2, dim=2))
-        return attend(self._architecture, *parts, bias=self._source_bias).flatten(0, 1)
+        return attend(self._architecture, parts, self._source_bias).flatten(0, 1)

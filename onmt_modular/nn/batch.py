@@ -6,7 +6,7 @@ import torch
 
 from onmt_modular.nn.layout import Layout, group_cuts
 
-Ids = Sequence[int]
+Ids = list[int]
 # The source, and the target between its start and end tokens.
 Example = tuple[Ids, Ids]
 

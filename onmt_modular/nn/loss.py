@@ -39,12 +39,12 @@ class FusedLoss:
             self._short_ids = shortlist.new_full((len(output.weight),), -1)
             self._short_ids[shortlist] = torch.arange(len(shortlist), device=shortlist.device)
 
-    def __call__(self, states: Tensor, labels: Tensor) -> Loss:
+    def __call__(self, states: Tensor, labels: Tensor, exact: bool = False) -> Loss:
         """`states` is [tokens, width]. The gradient is computed if they require one."""
         gradient = torch.empty_like(states) if states.requires_grad else None
         states, rows = states.detach(), torch.arange(len(labels), device=labels.device)
         jobs = [(self._whole, rows, labels)]
-        if self._short is not None:
+        if self._short is not None and not exact:
             short_labels = self._short_ids[labels]
             listed = short_labels >= 0
             jobs = [(self._short, rows[listed], short_labels), (self._whole, rows[~listed], labels)]
@@ -63,9 +63,10 @@ class _Softmax:
     def __init__(self, output: FrozenLinear, ids: Tensor | slice, smoothing: float) -> None:
         weight, bias = output.weight[ids], None if output.bias is None else output.bias[ids]
         # A softmax ignores the mean row, and without it logits lose less to rounding in bf16.
+        self._output = FrozenLinear(weight - weight.mean(0), bias, output.precision)
         # In 8 bits the many small probabilities would round to zero and bias the gradient.
         precision = "fp32" if output.precision == "int8" else output.precision
-        self._output = FrozenLinear(weight - weight.mean(0), bias, precision)
+        self._way_back = FrozenLinear(self._output.weight, None, precision)
         self._smoothing = smoothing
         fitting = _CHUNK_LOGITS[weight.device.type] // len(weight)
         self.chunk_rows = max(2, fitting // _CHUNK_ROWS) * _CHUNK_ROWS
@@ -83,7 +84,7 @@ class _Softmax:
         gradient = None
         if with_gradient:
             label_row = self._output.weight[labels]
-            gradient = self._output.transposed_product(odds)[:count].float()
+            gradient = self._way_back.transposed_product(odds)[:count].float()
             gradient.addcmul_(others, label_row, value=-1).div_(total)
             if self._smoothing:
                 gradient.add_(label_row, alpha=self._smoothing)

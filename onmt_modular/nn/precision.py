@@ -12,7 +12,7 @@ def best_precision(device: torch.device) -> Precision:
         return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
     if has_cpu_bf16():
         return "bf16"
-    return "int8" if supports_int8(device) else "fp32"
+    return "int8" if has_onednn(device) else "fp32"
 
 
 def has_cpu_bf16() -> bool:
@@ -28,9 +28,6 @@ def has_cpu_bf16() -> bool:
 def has_onednn(device: torch.device) -> bool:
     on_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return device.type == "cpu" and on_x86 and bool(torch.backends.mkldnn.is_available())
-
-
-supports_int8 = has_onednn
 
 
 def activation_type(precision: Precision) -> torch.dtype:

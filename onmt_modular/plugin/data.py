@@ -31,15 +31,15 @@ class DataSection:
         section = yaml.safe_load(opt.data) if isinstance(opt.data, str) else opt.data
         if not isinstance(section, dict) or not section.keys() - {VALID}:
             raise ModularError("`data` needs a corpus to train on: NAME: {path_src:, path_tgt:}")
-        self.entries = {str(name): entry for name, entry in section.items()}
+        self.entries = {str(name): _entry(name, entry) for name, entry in section.items()}
         self.files = {
             name: _files(name, entry, opt.encoding) for name, entry in self.entries.items()
         }
         self.transforms = {
             name: _transform_names(entry.get("transforms", opt.transforms) or [])
             for name, entry in self.entries.items()
-            if name != VALID  # which is scored as translation sees it: whole and unchanged
         }
+        self.transforms.pop(VALID, None)  # it is scored as translation sees it: whole and unchanged
 
     def transform_options(self) -> set[str]:
         """The options of the transforms in use."""
@@ -97,7 +97,7 @@ def _stock_example(pair: Pair, corpus: str, number: int) -> dict[str, Any]:
     return {"src": source, "tgt": target, **originals, "cid": corpus, "cid_line_number": number}
 
 
-def _files(name: str, entry: Any, encoding: str | None) -> CorpusFiles:
+def _entry(name: str, entry: Any) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise ModularError(f"The corpus '{name}' must be a mapping with path_src and path_tgt.")
     for key in entry:
@@ -105,6 +105,11 @@ def _files(name: str, entry: Any, encoding: str | None) -> CorpusFiles:
             raise ModularError(
                 f"The corpus '{name}' has the unknown key `{key}`.{did_you_mean(str(key), _KEYS)}"
             )
+    # The option parser hands the section over as Python's text for it, an empty value as None.
+    return {key: value for key, value in entry.items() if value not in (None, "None")}
+
+
+def _files(name: str, entry: dict[str, Any], encoding: str | None) -> CorpusFiles:
     for key in ("path_src", "path_tgt"):
         if not isinstance(entry.get(key), str):
             raise ModularError(f"The corpus '{name}' needs `{key}`, the path of a text file.")

@@ -16,14 +16,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.nn.precision import Precision, supports_int8
+from onmt_modular.nn.precision import Precision, has_onednn
 from onmt_modular.plugin.options import MODEL_TYPE
 from onmt_modular.runtime.models import load_checkpoint
 from onmt_modular.text.codec import Codec
 from onmt_modular.weights.backbone import Backbone
 
 Loaded = tuple[dict[str, Any], NMTModel, Namespace]
-PADDING = -1  # in a batch of sources; not every vocabulary has a token for it
 
 
 @register_encoder(MODEL_TYPE)
@@ -38,7 +37,7 @@ class ModularEncoder(EncoderBase):
     def from_opt(cls, opt: Any, embeddings: Any = None) -> "ModularEncoder":
         return cls(opt.modular_model)
 
-    def forward(self, src: Tensor, src_len: Tensor) -> tuple[Tensor, None, Tensor]:
+    def forward(self, src: Tensor, src_len: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[sentences, longest, 1] -> [sentences, longest, width]"""
         lengths, order = src_len.sort(descending=True, stable=True)
         rows = zip(src[order, :, 0].tolist(), lengths.tolist(), strict=True)
@@ -46,7 +45,8 @@ class ModularEncoder(EncoderBase):
         layout = self.model.layout(sources)
         states = self.model.transfer(self.model.encode(sources, layout), layout)
         padded = pad_sequence(list(layout.split(states)), batch_first=True)
-        return padded[order.argsort()], None, src_len
+        # The lengths go as the "final state" too, since that is what reaches `init_state`.
+        return padded[order.argsort()], src_len, src_len
 
 
 @register_decoder(MODEL_TYPE)
@@ -61,8 +61,8 @@ class ModularDecoder(DecoderBase):
     def from_opt(cls, opt: Any, embeddings: Any = None) -> "ModularDecoder":
         return cls(opt.modular_model)
 
-    def init_state(self, src: Tensor, enc_out: Tensor, enc_final_hs: None) -> None:
-        self._context = self.model.start_decoding(enc_out, (src[:, :, 0] != PADDING).sum(1))
+    def init_state(self, src: Tensor, enc_out: Tensor, lengths: Tensor) -> None:
+        self._context = self.model.start_decoding(enc_out, lengths)
 
     def map_state(self, choose: Callable[[Tensor, int], Tensor]) -> None:
         self._context.select(lambda rows: choose(rows, 0))
@@ -95,7 +95,7 @@ def load_for_translation(opt: Any, name: str) -> Loaded:
     module = load_checkpoint(name).module
     backbone = Backbone.matching(module.backbone, opt.backbone)
     device = cuda_or_cpu(opt.gpu_ranks[0] if opt.gpu_ranks else opt.gpu)
-    if opt.precision == "fp16" or (opt.precision == "int8" and not supports_int8(device)):
+    if opt.precision == "fp16" or (opt.precision == "int8" and not has_onednn(device)):
         raise ModularError(f"`precision: {opt.precision}` is not available here. Use fp32.")
     precision: Precision = opt.precision or "fp32"
     model = ModularModel(backbone.weights, module.trans, precision, device).eval()

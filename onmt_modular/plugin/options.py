@@ -23,7 +23,7 @@ _OUR_CHOICES = {
 _TRAINING_OPTIONS: dict[str, dict[str, Any]] = {
     "trans_layers": {"type": int, "help": "Depth of Trans: 1, or 3 for a new direction."},
     "trans_init": {"choices": ["identity", "random"], "help": "How Trans starts: identity."},
-    "encoder_cache_mb": {"type": int, "help": "Memory for the frozen encoder's outputs: 1024."},
+    "encoder_cache_mb": {"type": int, "help": "Memory for the frozen encoder's outputs: 768."},
     "full_softmax": {"action": "store_true", "help": "Train on the whole output vocabulary."},
 }
 _COMMON_OPTIONS: dict[str, dict[str, Any]] = {
@@ -50,12 +50,12 @@ def parse(parser: Any, stock: Callable[[Any], Parsed], namespace: Any) -> Parsed
         group = parser.add_argument_group("onmt-modular")
         for name, settings in (_COMMON_OPTIONS | (_TRAINING_OPTIONS if training else {})).items():
             actions[name] = group.add_argument(f"--{name}", f"-{name}", **settings)
-    with _lenient(actions):
+    with _as_ours(parser, actions):
         # argparse fills in no default where the namespace already has a value.
         probe, unknown = stock(argparse.Namespace(**dict.fromkeys(actions, _UNSET)))
         chosen = {name: value for name, value in vars(probe).items() if value is not _UNSET}
         if _is_ours(chosen):
-            _refuse_unknown(unknown, actions)
+            _refuse_unknown([*_unknown_config_keys(parser), *unknown], actions)
             opt, _ = stock(namespace)
             opt.chosen = chosen
             if training:
@@ -86,19 +86,31 @@ def _is_ours(chosen: Mapping[str, Any]) -> bool:
 
 
 @contextmanager
-def _lenient(actions: Mapping[str, Any]) -> Iterator[None]:
-    """The parser as our runs need it: no vocabulary required, and a few more choices."""
-    changes = [("src_vocab", "required", False)] if "src_vocab" in actions else []
+def _as_ours(parser: Any, actions: Mapping[str, Any]) -> Iterator[None]:
+    """No vocabulary required, a few more choices, and errors without 150 lines of usage."""
+    changes: list[tuple[Any, str, Any]] = [(parser, "error", _raise)]
+    changes += [(actions["src_vocab"], "required", False)] if "src_vocab" in actions else []
     for name in _OUR_CHOICES.keys() & actions.keys():
-        changes.append((name, "choices", [*actions[name].choices, *_OUR_CHOICES[name]]))
-    before = [(name, field, getattr(actions[name], field)) for name, field, _ in changes]
+        changes.append((actions[name], "choices", [*actions[name].choices, *_OUR_CHOICES[name]]))
+    before = [(owner, field, getattr(owner, field)) for owner, field, _ in changes]
     try:
-        for name, field, value in changes:
-            setattr(actions[name], field, value)
+        for change in changes:
+            setattr(*change)
         yield
     finally:
-        for name, field, value in before:
-            setattr(actions[name], field, value)
+        for change in before:
+            setattr(*change)
+
+
+def _raise(message: str) -> None:
+    raise ModularError(" ".join(message.split()))
+
+
+def _unknown_config_keys(parser: Any) -> Iterator[str]:
+    """argparse would take a misspelt key for an abbreviation, if it is the start of an option."""
+    for source, settings in parser.get_source_to_settings_dict().items():
+        if source.startswith("config_file"):
+            yield from (key for key, (action, _) in settings.items() if action is None)
 
 
 def _key(argument: str) -> str:
@@ -128,8 +140,12 @@ def _refuse_ours_in_stock_run(chosen: Mapping[str, Any], unknown: list[str]) -> 
 def _settle_training(opt: Any) -> None:
     """What `onmt_train` looks at before it hands over to us."""
     opt.encoder_type = opt.decoder_type = MODEL_TYPE
-    if opt.world_size != max(1, len(opt.gpu_ranks)) and len(opt.gpu_ranks) < 2:
-        raise ModularError(f"`world_size: {opt.world_size}` needs as many GPUs in `gpu_ranks`.")
+    ranks = list(range(opt.world_size))
+    if opt.gpu_ranks != ranks and (opt.gpu_ranks or opt.world_size != 1):
+        raise ModularError(
+            f"`world_size: {opt.world_size}` needs `gpu_ranks: {ranks}`. "
+            "Choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     for name in ("dropout", "attention_dropout", "accum_count", "dropout_steps", "accum_steps"):
         if len(getattr(opt, name)) != 1:
             raise ModularError(f"With a frozen backbone, `{name}` takes one value, not a schedule.")

@@ -50,7 +50,7 @@ _IMPLIED = {
 def train(opt: Any, device_id: int) -> None:
     section = DataSection(opt)
     options = _options(opt, section)
-    device = cuda_or_cpu(opt.gpu_ranks[device_id] if len(opt.gpu_ranks) == 1 else device_id)
+    device = cuda_or_cpu(device_id)
     torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
     if device_id > 0:
         logger.setLevel(logging.WARNING)

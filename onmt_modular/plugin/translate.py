@@ -14,13 +14,13 @@ from onmt.utils.parse import ArgumentParser
 from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.errors import ModularError, exit_on_error
+from onmt_modular.hardware import reuse_freed_memory
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.plugin.model import PADDING, Loaded, as_stock_model
+from onmt_modular.plugin.model import Loaded, as_stock_model
 from onmt_modular.plugin.options import TOKENIZE, chosen_options
 from onmt_modular.storage import refuse_overwriting
 from onmt_modular.text.codec import Codec, Hypothesis, Pieces, Translation, sorted_batches
 from onmt_modular.text.lines import line_writer, read_blocks
-from onmt_modular.training.allocator import reuse_freed_memory
 
 logger = logging.getLogger("onmt")
 
@@ -57,6 +57,7 @@ class Search:
         self._stock._tgt_unk_idx = self.codec.tokenizer.unknown_id
         self._stock.ban_unk_token = opt.ban_unk_token or not self.codec.spelling.reads_unknown
         self._stock.replace_unk = False  # no output holds one
+        self._stock.min_length = self._chosen.get("min_length", 1)  # as in CTranslate2
         if "max_length_ratio" not in self._chosen:
             self._stock.max_length_ratio = 0
 
@@ -75,7 +76,7 @@ class Search:
         self._stock.max_length = min(limit, self.codec.max_positions - 1)
         ids = [torch.tensor(tokenizer.ids(source)) for source in sources]
         batch = {
-            "src": pad_sequence(ids, True, PADDING)[:, :, None].to(self._device),
+            "src": pad_sequence(ids, batch_first=True)[:, :, None].to(self._device),
             "srclen": torch.tensor([len(source) for source in sources], device=self._device),
         }
         results = self._stock.translate_batch(batch, attn_debug=False)

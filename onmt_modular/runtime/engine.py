@@ -9,6 +9,8 @@ from onmt_modular.errors import ModularError
 from onmt_modular.text.codec import Hypothesis, Pieces, sorted_batches
 from onmt_modular.weights.exported import VMAP_FILE, ExportDescription
 
+Progress = Callable[[float], object]  # told how much more is done
+
 _TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 32768}  # source tokens times hypotheses
 
 
@@ -27,25 +29,27 @@ class LoadedModel:
         except (RuntimeError, ValueError) as error:
             raise ModularError(f"CTranslate2 cannot load {folder} on {device}: {error}") from None
 
-    def translate(
-        self, lines: Sequence[str], beam: int, advance: Callable[[float], object] | None = None
-    ) -> list[str]:
-        """`advance` is told how many lines each batch amounts to."""
-
+    def translate(self, lines: Sequence[str], beam: int, progress: Progress | None) -> list[str]:
         def engine(sources: list[Pieces]) -> list[list[Hypothesis]]:
-            total = sum(map(len, sources))
-            fair_share = -(-total // self._workers)  # so that a small input uses every worker
-            tokens = min(_TOKENS_PER_BATCH[self._translator.device] // beam, fair_share)
-            batches = sorted_batches(sources, tokens)
-            # Submitting blocks while the workers' queue is full, so it keeps pace with them.
-            pending = []
-            for batch in batches:
-                pending += self._submit(batch, beam)
-                if advance:
-                    advance(sum(map(len, batch)) / total * len(lines))
-            return [[Hypothesis(result.result().hypotheses[0])] for result in pending]
+            return self.search(
+                sources, beam, progress and (lambda part: progress(part * len(lines)))
+            )
 
         return [n_best[0].text for n_best in self.codec.translate(lines, engine)]
+
+    def search(
+        self, sources: list[Pieces], beam: int, progress: Progress | None = None
+    ) -> list[list[Hypothesis]]:
+        """Sources come longest first. `progress` is told each batch's share of the work."""
+        total, pending = sum(map(len, sources)), []
+        fair_share = -(-total // self._workers)  # so that a small input uses every worker
+        tokens = min(_TOKENS_PER_BATCH[self._translator.device] // beam, fair_share)
+        for batch in sorted_batches(sources, tokens):
+            # Submitting blocks while the workers' queue is full, so it keeps pace with them.
+            pending += self._submit(batch, beam)
+            if progress:
+                progress(sum(map(len, batch)) / total)
+        return [[Hypothesis(result.result().hypotheses[0])] for result in pending]
 
     def _submit(self, batch: list[Pieces], beam: int) -> list["ctranslate2.AsyncTranslationResult"]:
         return list(

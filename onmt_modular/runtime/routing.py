@@ -10,7 +10,7 @@ from onmt_modular.text.frequency import Strings
 from onmt_modular.zoo.catalog import BASE, Catalog
 
 # Nats per string. A module harms general text more than the backbone harms a domain's.
-_MARGIN = 0.0
+_MARGIN = 0.06
 
 
 class Router:

@@ -2,7 +2,7 @@
 
 import os
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from onmt_modular.errors import ModularError
 from onmt_modular.hardware import available_cores
-from onmt_modular.runtime.engine import LoadedModel
+from onmt_modular.runtime.engine import LoadedModel, Progress
 from onmt_modular.runtime.models import composed_folder, is_zoo_name
 from onmt_modular.storage import StrPath, refuse_overwriting
 from onmt_modular.text.lines import check_length, line_writer, read_blocks
@@ -18,8 +18,6 @@ from onmt_modular.zoo.catalog import AUTO, Catalog
 
 if TYPE_CHECKING:
     from onmt_modular.runtime.routing import Router
-
-Progress = Callable[[float], object]  # told how many more lines are done
 
 _LINES_AT_ONCE = 16384
 _REMEMBERED_CHARACTERS = 8_000_000

@@ -11,23 +11,24 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-_LENGTHS = (4, 7)
-_SLOT_BITS = 18
+_LENGTHS = (5, 8)
+_SLOT_BITS = 19
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _GAP = b"\n" * 8  # between lines, so that no string reaches from one into the next
-_UNIFORM_SHARE = 0.2
+_ONE_DIGIT = bytes.maketrans(b"123456789", b"0" * 9)
+_UNIFORM_SHARE = 0.05
 _LEVELS_PER_NAT = 8
 _HELD_OUT_EVERY = 10
 _LINES_AT_ONCE = 4096
 
 
 class Strings:
-    """The table slots of all strings in some lines."""
+    """The table slots of all strings in some lines, without regard to case or to which digit."""
 
     def __init__(self, lines: Sequence[str]) -> None:
-        encoded = [b"\n" + line.encode(errors="replace") for line in lines]
+        encoded = [b"\n" + line.lower().encode(errors="replace") for line in lines]
         self._sizes = np.array([len(line) for line in encoded], np.int64)
-        buffer = _GAP.join([*encoded, b""])
+        buffer = _GAP.join([*encoded, b""]).translate(_ONE_DIGIT)
         self._firsts = np.cumsum(self._sizes) - self._sizes
         gaps_before = np.repeat(np.arange(len(lines)) * len(_GAP), self._sizes)
         overlapping = np.ndarray(max(0, len(buffer) - 7), "<u8", buffer, strides=(1,))

@@ -8,10 +8,11 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from functools import partial
 
+from onmt_modular.text.splitting import Stretches
 from onmt_modular.text.tokenizer import Tokenizer
 
 _END_OF_ADDRESS = r"""[^\s<>"“”„«»]*[^\s<>"“”„«».,;:!?)\]'’]"""
@@ -33,7 +34,8 @@ _MARKUP = re.compile(
 )
 _WORD_OR_SYMBOL = re.compile(r"\w+|\S")
 _STAND_IN = "X{}"
-_ANY_STAND_IN = re.compile(r"( ?)X([0-9]{1,6})(?![0-9])( ?)")
+_LOOKALIKE = re.compile("X([0-9]{1,6})(?![0-9])")
+_ANY_STAND_IN = re.compile(f"( ?){_LOOKALIKE.pattern}( ?)")
 # A tokenizer may rewrite these harmlessly, as with "…" to "...". It may not turn 10⁶ into 106.
 _HARMLESS_REWRITES = ("<compat>", "<wide>", "<narrow>", "<noBreak>")
 
@@ -53,7 +55,6 @@ class Protected:
 
     text: str
     spans: tuple[Span, ...]
-    lookalikes: frozenset[int]  # numbers of stand-ins that are the user's own text
 
     def has_words(self) -> bool:
         return any(map(str.isalpha, _ANY_STAND_IN.sub("", self.text)))
@@ -64,6 +65,8 @@ class Protected:
 
     def restore(self, translation: str) -> str:
         """Put each span back exactly once, whatever the model did with its stand-in."""
+        if not self.spans:
+            return translation
         for span in self.dropped(translation):
             translation = _insert(span, translation)
         waiting = {span.number: span for span in self.spans}
@@ -73,8 +76,6 @@ class Protected:
             span = waiting.pop(number, None)
             if span is not None:
                 return before * (not span.joined_left) + span.text + after * (not span.joined_right)
-            if number in self.lookalikes or not self.spans:
-                return found[0]
             return before and after  # repeated or invented by the model
 
         return _ANY_STAND_IN.sub(put_back, translation).strip()
@@ -86,31 +87,31 @@ class Protector:
         self._seen: set[str] = set()
         self._foreign: set[str] = set()
 
-    def find(self, text: str) -> list[tuple[int, int]]:
+    def find(self, text: str) -> Stretches:
         """Start and end of each stretch of `text` that needs protection, in order."""
-        markup = [found.span() for found in _MARKUP.finditer(text)]
-        foreign = self._foreign_characters(text)
-        if not foreign:
-            return markup
-        edges = [0, *(edge for span in markup for edge in span), len(text)]
-        gaps = zip(edges[::2], edges[1::2], strict=True)
-        return sorted(markup + [run for gap in gaps for run in _runs(text, *gap, foreign)])
+        places = [found.span() for found in _MARKUP.finditer(text)]
+        if foreign := self._foreign_characters(text):
+            places = _add_in_gaps(places, text, partial(_runs, text, foreign))
+        if places:  # beside stand-ins, the user's own X11 needs one too
+            places = _add_in_gaps(
+                places, text, lambda *gap: (x.span() for x in _LOOKALIKE.finditer(text, *gap))
+            )
+        return places
 
     def protect(self, text: str) -> Protected:
-        lookalikes = frozenset(int(found[2]) for found in _ANY_STAND_IN.finditer(text))
         places = self.find(text)
         if not places:
-            return Protected(text, (), lookalikes)
-        numbers = (number for number in count(1) if number not in lookalikes)
+            return Protected(text, ())
         plain_length = max(1, len(text) - sum(end - start for start, end in places))
-        spans, hidden = [], 0
+        spans: list[Span] = []
+        hidden = 0
         for start, end in places:
             place = (start - hidden) / plain_length
             joined = _joins(text, start, end, places)
-            spans.append(Span(text[start:end], next(numbers), place, *joined))
+            spans.append(Span(text[start:end], len(spans) + 1, place, *joined))
             hidden += end - start
         masked = _mask(text, places, [span.number for span in spans])
-        return Protected(masked, tuple(spans), lookalikes)
+        return Protected(masked, tuple(spans))
 
     def protect_target(self, text: str, source: Protected) -> str:
         """Give the spans of a reference translation the stand-ins they have in its source."""
@@ -144,7 +145,15 @@ class Protector:
         return reading is None or (reading != character and not harmless)
 
 
-def _runs(text: str, start: int, end: int, foreign: set[str]) -> Iterator[tuple[int, int]]:
+def _add_in_gaps(
+    places: Stretches, text: str, search: Callable[[int, int], Iterable[tuple[int, int]]]
+) -> Stretches:
+    edges = [0, *(edge for place in places for edge in place), len(text)]
+    gaps = zip(edges[::2], edges[1::2], strict=True)
+    return sorted(places + [found for gap in gaps for found in search(*gap)])
+
+
+def _runs(text: str, foreign: set[str], start: int, end: int) -> Iterator[tuple[int, int]]:
     """Runs of neighbouring words and symbols that each hold a foreign character."""
     run: tuple[int, int] | None = None
     for found in _WORD_OR_SYMBOL.finditer(text, start, end):
@@ -157,7 +166,7 @@ def _runs(text: str, start: int, end: int, foreign: set[str]) -> Iterator[tuple[
         yield run
 
 
-def _joins(text: str, start: int, end: int, places: list[tuple[int, int]]) -> tuple[bool, bool]:
+def _joins(text: str, start: int, end: int, places: Stretches) -> tuple[bool, bool]:
     """Whether a span touches a word or another span on its left, and on its right."""
     index = bisect_left(places, (start, end))
     left = text[start - 1 : start].isalnum() or (index > 0 and places[index - 1][1] == start)
@@ -167,7 +176,7 @@ def _joins(text: str, start: int, end: int, places: list[tuple[int, int]]) -> tu
     return left, right
 
 
-def _mask(text: str, places: list[tuple[int, int]], numbers: list[int]) -> str:
+def _mask(text: str, places: Stretches, numbers: list[int]) -> str:
     """Swap stretches for stand-ins, set off by spaces from the words that they touch."""
     parts, done = [], 0
     for (start, end), number in zip(places, numbers, strict=True):

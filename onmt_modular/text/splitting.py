@@ -7,8 +7,10 @@ from collections.abc import Iterable
 Stretches = list[tuple[int, int]]
 
 _SENTENCE_END = re.compile(r"""[.!?…]["'”’»“)\]]* (?=["'„“«‘(\[¿¡]*(\w))|[。！？][”」』）]*""")
-# Initials, numbers and short capitalised words before a full stop: "J.", "e.g.", "3.", "Dr.".
-_ABBREVIATION = re.compile(r"(?:^|[ .(])(?:\w|\d{1,2}|[A-Z][a-z]{1,2}|Prof|bzw|vgl|vs|cf|ca)$")
+# What stands before a full stop that ends no sentence: "J.", "e.g.", "3.", "Dr.".
+_ABBREVIATION = re.compile(
+    r"(?:^|[ .(])(?:\w|\d{1,2}|Dr|Mr|Mrs|Ms|Prof|St|No|Nr|Art|Abs|Fig|bzw|vgl|vs|cf|ca)$"
+)
 _WEAKER_BREAKS = [re.compile(mark) for mark in ("[.!?;:] |[；：]", ", |[，、]", " ", ".")]
 
 

@@ -13,8 +13,8 @@ from torch import Tensor, optim
 
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import Precision, activation_type
-from onmt_modular.training.shampoo import Shampoo
 from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.shampoo import Shampoo
 
 _REFERENCE_SIZE = 0.1
 _SMALLEST_SIZE = 0.01
@@ -36,7 +36,7 @@ class ScaledOptimizer:
         self._parameters, self._scales = [], []
         for name, parameter in model.trans.named_parameters():
             _, sublayer, part, _ = name.split(".")
-            reference = top_layer.get_submodule(f"{sublayer}.{part}").weight
+            reference: Any = top_layer.get_submodule(f"{sublayer}.{part}").weight
             blocks = _sizes(reference, blocks=3 if part == "qkv" else 1)
             blocks *= _OUTPUT_BOOST if part == "out" else 1
             self._parameters.append(parameter)

@@ -9,12 +9,17 @@ from onmt_modular.nn.precision import Precision
 from onmt_modular.weights.trans import TransInit
 
 CRITERIA = ("ppl", "accuracy", "BLEU", "TER")
-_AT_LEAST_ONE = ("trans_layers", "train_steps", "batch_size", "accum_count", "bucket_size")
-_AT_LEAST_ONE_TOO = ("valid_steps", "valid_batch_size", "report_every", "decay_steps")
-_NOT_NEGATIVE = ("learning_rate", "warmup_steps", "max_grad_norm", "early_stopping")
-_NOT_NEGATIVE_TOO = ("encoder_cache_mb", "save_checkpoint_steps")
+_AT_LEAST_ONE = (
+    *("trans_layers", "train_steps", "batch_size", "accum_count", "bucket_size"),
+    *("valid_steps", "valid_batch_size", "report_every", "decay_steps"),
+)
+_NOT_NEGATIVE = (
+    *("learning_rate", "warmup_steps", "max_grad_norm", "early_stopping"),
+    *("encoder_cache_mb", "save_checkpoint_steps"),
+)
 _FRACTIONS = ("dropout", "attention_dropout", "label_smoothing", "adam_beta1", "adam_beta2")
 _RATES = {"shampoo": 0.01, "adam": 0.002, "adagrad": 0.01}
+_SHORT_RUN = 200  # steps; the default rates are for runs up to this long
 _SENTENCES_PER_BATCH = 64
 _FEWEST_TOKENS_PER_BATCH = 256
 
@@ -24,7 +29,7 @@ class Recipe:
     trans_layers: int = 1
     trans_init: TransInit = "identity"
     model_dtype: Precision | Literal["auto"] = "auto"
-    encoder_cache_mb: int = 1024
+    encoder_cache_mb: int = 768
     full_softmax: bool = False
     seed: int = 1234
 
@@ -59,8 +64,8 @@ class Recipe:
 
     def __post_init__(self) -> None:
         rules = (
-            (_AT_LEAST_ONE + _AT_LEAST_ONE_TOO, 1, float("inf"), "at least 1"),
-            (_NOT_NEGATIVE + _NOT_NEGATIVE_TOO, 0, float("inf"), "0 or more"),
+            (_AT_LEAST_ONE, 1, float("inf"), "at least 1"),
+            (_NOT_NEGATIVE, 0, float("inf"), "0 or more"),
             (_FRACTIONS, 0, 1, "from 0 to below 1"),
         )
         for names, lowest, above, wording in rules:
@@ -70,6 +75,19 @@ class Recipe:
         for name in ("valid_metrics", "early_stopping_criteria"):
             for metric in set(getattr(self, name)) - set(CRITERIA):
                 raise ModularError(f"`{name}` takes {', '.join(CRITERIA)}; not {metric}.")
+
+    @classmethod
+    def for_new_run(cls, chosen: Mapping[str, Any]) -> "Recipe":
+        """Defaults that follow the length of the run; a resumed run keeps the ones it had."""
+        recipe, implied = cls().with_options(chosen), dict[str, Any]()
+        if recipe.decay_method == "linear":
+            implied["warmup_steps"] = min(recipe.warmup_steps, max(1, recipe.train_steps // 10))
+            # Steps add up like a random walk, so more of them must each be smaller.
+            shrink = min(1, _SHORT_RUN / recipe.train_steps) ** 0.5
+            implied["learning_rate"] = recipe.learning_rate * shrink
+        if recipe.early_stopping:
+            implied["valid_steps"] = 100
+        return replace(recipe, **{**implied, **chosen})
 
     def with_options(self, chosen: Mapping[str, Any]) -> "Recipe":
         """Apply the options that a user set, and fit the ones that depend on them."""
@@ -90,8 +108,6 @@ class Recipe:
             # These factors are tiny, and are meant to be multiplied by a rate near 1.
             implied |= {"learning_rate": 0.1 if chosen["decay_method"] == "rsqrt" else 1.0}
             implied |= {"warmup_steps": 400}
-        elif "train_steps" in chosen and self.train_steps == Recipe.train_steps:
-            implied["warmup_steps"] = min(self.warmup_steps, max(1, chosen["train_steps"] // 10))
         return replace(self, **{**implied, **chosen})
 
     @classmethod

@@ -13,7 +13,7 @@ from torch import distributed
 
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.nn.precision import best_precision, supports_int8
+from onmt_modular.nn.precision import best_precision, has_onednn
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.history import History, checkpoint_path
@@ -38,7 +38,7 @@ class Data:
 def build_model(start: Start, device: torch.device) -> ModularModel:
     recipe = start.recipe
     precision = best_precision(device) if recipe.model_dtype == "auto" else recipe.model_dtype
-    if precision == "int8" and not supports_int8(device):
+    if precision == "int8" and not has_onednn(device):
         raise ModularError("`model_dtype: int8` needs an x86 CPU with AVX2. Use fp32 or bf16.")
     weights, trans = start.backbone.weights, start.module.trans
     return ModularModel(weights, trans, precision, device, recipe.dropout, recipe.attention_dropout)

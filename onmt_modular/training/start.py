@@ -34,7 +34,7 @@ def start_fresh(options: Mapping[str, Any]) -> Start:
         if not options.get(name):
             raise ModularError(f"`{name}` is missing. Give a language code, such as en or de.")
     direction = Direction(options["src_lang"], options["tgt_lang"])
-    recipe = Recipe().with_options(_of_recipe(options))
+    recipe = Recipe.for_new_run(_of_recipe(options))
     backbone = Backbone(options["backbone"])
     if not backbone.translates(direction):
         recipe = replace(recipe, **{**_NEW_DIRECTION, **_of_recipe(options)})
@@ -64,8 +64,9 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any]) -> Start:
     backbone = Backbone.matching(module.backbone, options.get("backbone"))
     module = replace(module, backbone=backbone.reference)
     if earlier.state is None or reset == "all":
-        base = Recipe(full_softmax=not backbone.translates(module.direction))
-        return Start(backbone, module, base.with_options(_of_recipe({**fixed, **options})))
+        full_softmax = not backbone.translates(module.direction)
+        chosen = _of_recipe({"full_softmax": full_softmax, **fixed, **options})
+        return Start(backbone, module, Recipe.for_new_run(chosen))
     before = Recipe(**trained_with)
     recipe, state = before.with_options(_of_recipe(options)), dict(earlier.state)
     if reset == "states":

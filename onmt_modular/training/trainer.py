@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, distributed
 
 from onmt_modular.errors import ModularError
+from onmt_modular.hardware import reuse_freed_memory
 from onmt_modular.nn.batch import Batch, Example
 from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.training.allocator import reuse_freed_memory
 from onmt_modular.training.encoder_cache import EncoderCache
 from onmt_modular.training.optimizers import ScaledOptimizer
 from onmt_modular.training.progress import Totals
 from onmt_modular.training.recipe import Recipe
 
 # A shortlist is used only if text of the domain would hardly ever fall outside it.
-_MAX_UNSEEN_SHARE = 0.01
+_MAX_UNSEEN_SHARE = 0.02
 
 
 class Trainer:
@@ -28,7 +28,6 @@ class Trainer:
         self.cache = EncoderCache(model, recipe.encoder_cache_mb << 20)
         self._max_grad_norm = recipe.max_grad_norm
         self._loss = FusedLoss(model.output, recipe.label_smoothing, shortlist)
-        self._exact_loss = FusedLoss(model.output)
 
     def step(self, batches: Sequence[Sequence[Example]], rate: float) -> Totals:
         """Update on the mean loss per token of these batches and those of the other ranks."""
@@ -59,7 +58,7 @@ class Trainer:
         totals = Totals()
         for examples in batches:
             batch = Batch(examples, self.model.device)
-            loss = self._exact_loss(self.model(batch, self.cache.encode(batch)), batch.labels)
+            loss = self._loss(self.model(batch, self.cache.encode(batch)), batch.labels, exact=True)
             totals.add(Totals(float(loss.cross_entropy), float(loss.correct), len(batch.labels)))
         return totals
 

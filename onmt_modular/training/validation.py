@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from sacrebleu.metrics import TER
+from sacrebleu.metrics.base import Metric
 
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import bleu
@@ -32,7 +33,7 @@ class Validation:
             raise ModularError("No pair of the corpus 'valid' fits the backbone's vocabulary.")
         size = BatchSize(recipe.valid_batch_size, recipe.batch_type)
         self._batches = size.cut(sorted(examples, key=example_size))
-        metrics = {"BLEU": lambda: bleu(language), "TER": TER}
+        metrics: dict[str, Callable[[], Metric]] = {"BLEU": lambda: bleu(language), "TER": TER}
         wanted = {*recipe.valid_metrics, *recipe.early_stopping_criteria}
         self._metrics = {name: build() for name, build in metrics.items() if name in wanted}
 

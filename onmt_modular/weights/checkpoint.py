@@ -68,7 +68,7 @@ def average(paths: Sequence[StrPath]) -> Checkpoint:
         if kind != kinds[0]:
             raise ModularError(f"{path} and {paths[0]} differ in backbone, direction or depth.")
     trans = {
-        name: np.mean([module.trans[name] for module in modules], axis=0, dtype=np.float32)
+        name: np.stack([module.trans[name] for module in modules]).mean(0)
         for name in modules[0].trans
     }
     return Checkpoint(replace(modules[0], trans=trans), checkpoints[-1].record)

@@ -1,5 +1,6 @@
 """Where a zoo lies: a folder, an HTTPS address or a Hugging Face repository."""
 
+import base64
 import os
 import re
 from pathlib import Path
@@ -47,6 +48,8 @@ class FolderPlace:
 
 
 class WebPlace:
+    _updated = False  # once is enough, and offline each try may wait for a timeout
+
     def __init__(self, address: str) -> None:
         self._address = address.removesuffix(INDEX_FILE).rstrip("/")
 
@@ -55,8 +58,9 @@ class WebPlace:
 
     def listings(self, refresh: bool = False) -> dict[str, Listing]:
         index = downloads.cached_index(str(self))
-        if refresh or not downloads.is_fresh(index):
+        if not (self._updated and index.is_file()) and (refresh or not downloads.is_fresh(index)):
             downloads.update_index(str(self), *self._request(INDEX_FILE))
+            self._updated = True
         return parse_index(index.read_bytes(), self)
 
     def fetch(self, path: str, file: File) -> Path:
@@ -66,8 +70,6 @@ class WebPlace:
         return cached
 
     def _request(self, path: str) -> tuple[str, downloads.Headers]:
-        import base64
-
         parts, headers = urlsplit(self._address), {}
         if parts.username:  # sent as a header, so that no message shows it in a URL
             login = base64.b64encode(f"{parts.username}:{parts.password or ''}".encode())

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from onmt_modular.app.cli import options
+from onmt_modular.hardware import reuse_freed_memory
 from onmt_modular.storage import refuse_overwriting
 from onmt_modular.text.lines import STANDARD_STREAM, line_writer
 
@@ -34,6 +35,7 @@ def translate(
     """Translate lines of text on CTranslate2. The file - is standard input or output."""
     from onmt_modular.runtime.translator import Translator
 
+    reuse_freed_memory()
     translator = Translator(model, **settings)
     if output == STANDARD_STREAM or not sys.stderr.isatty():
         translator.translate_file(source, output, encoding=encoding, routes=routes)

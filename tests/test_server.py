@@ -1,0 +1,104 @@
+"""The real server on loopback, through HTTP and through a browser."""
+
+import asyncio
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+from helpers import SCRIPTS
+
+from onmt_modular import ModularError, Translator
+from onmt_modular.app.batcher import Batcher
+
+LAW = "The Member States shall notify the Commission of the measures referred to in Article 4."
+
+
+@pytest.fixture(scope="module")
+def address():
+    command = [SCRIPTS / "onmt_modular", "serve", "--port", "0", "--beam", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[-1]
+        finally:
+            server.terminate()
+
+
+def ask(address, model, text):
+    return requests.post(f"{address}/api/translate", json={"model": model, "text": text})
+
+
+def test_it_listens_on_loopback_and_keeps_lines_apart(address):
+    assert address.startswith("http://127.0.0.1:")
+    reply = ask(address, "en-de/auto", f"{LAW}\n\n{LAW}").json()
+    (expected,) = Translator("en-de/law", beam=1).translate([LAW])
+    assert reply["translations"] == [expected, "", expected]
+    assert reply["models"][::2] == ["en-de/law"] * 2
+
+
+def test_concurrent_clients_each_get_their_own_reply(address):
+    def client(number):
+        model = ["en-de/base", "en-de/law"][number % 2]
+        lines = [f"Open {{file{number}_{at}}} now." for at in range(1 + number % 3)]
+        reply = ask(address, model, lines).json()
+        pairs = zip(lines, reply["translations"], strict=True)
+        return set(reply["models"]) == {model} and all(a.split()[1] in b for a, b in pairs)
+
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(client, range(48)))
+
+
+def test_bad_requests_are_refused(address, checkpoint):
+    url = f"{address}/api/translate"
+    assert ask(address, str(checkpoint), "a path is not a model").status_code == 404
+    assert "en-de/law" in ask(address, "en-de/lwa", "x").json()["detail"]
+    assert ask(address, "en-de/base", 5).status_code == 422
+    assert ask(address, "en-de/base", "x" * 1_000_001).status_code == 413
+    assert requests.post(url, data=iter([b"x" * 600_000] * 2)).status_code == 413
+    assert requests.post(url, data='{"model": "en-de/base", "text": "x"}').status_code == 415
+    assert requests.get(address, headers={"Host": "other.invalid"}).status_code == 400
+
+
+def test_waiting_requests_become_one_call_and_errors_reach_only_their_own():
+    calls, release = [], threading.Event()
+
+    def translate(lines, model):
+        release.wait()
+        calls.append((model, lines))
+        if model == "bad":
+            raise ModularError("no")
+        return [line.upper() for line in lines]
+
+    async def clients():
+        batcher = Batcher(translate, slots=1)
+        asked = [(["a"], "x"), (["b"], "bad"), (["c", "d"], "x"), (["e"], "y")]
+        replies = asyncio.gather(*(batcher.translate(*a) for a in asked), return_exceptions=True)
+        await asyncio.sleep(0)
+        release.set()
+        return await replies
+
+    first, failed, *others = asyncio.run(clients())
+    assert [first, *others] == [["A"], ["C", "D"], ["E"]] and isinstance(failed, ModularError)
+    assert calls == [("x", ["a", "c", "d"]), ("bad", ["b"]), ("y", ["e"])]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_the_page_shows_modules_side_by_side_and_text_as_text(address):
+    from playwright.sync_api import expect, sync_playwright
+
+    markup = "Click <b>here</b> <script>document.title='run'</script>"
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(address)
+        page.get_by_label("Text to translate").fill(f"{LAW}\n{markup}")
+        page.get_by_label("en-de/law").check()
+        page.get_by_role("button", name="Translate").click()
+        headers = ["Source", "en-de/auto", "en-de/base", "en-de/law"]
+        expect(page.locator("th")).to_have_text(headers, timeout=60_000)
+        cells = page.locator("td").all_inner_texts()
+        assert cells[1].splitlines() == [cells[3], "via en-de/law"]
+        assert cells[3] == ask(address, "en-de/law", LAW).json()["translations"][0]
+        assert cells[4] == markup and "<b>" in cells[6]
+        assert page.locator("td b, td script").count() == 0 and page.title() == "onmt-modular"
