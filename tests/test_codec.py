@@ -46,6 +46,9 @@ def answered(codec, line, answer):
         ("Keep 10⁶ cells at 5 m² when a < b", ["10⁶", "m²", "<"]),
         ("The word 日本語 and 😀 and ▁ and \uffe8 here", ["日本語", "😀", "▁", "\uffe8"]),
         ("Use X1 and X11 with {{ name }} and ${HOME}", ["X1", "X11", "{{ name }}", "${HOME}"]),
+        ("An \x1b[32mopen door\x1b[0m", ["\x1b[32m", "\x1b[0m"]),
+        (r"Open C:\Program Files\My App\a.txt now", [r"C:\Program Files\My App\a.txt"]),
+        ("Give <path to file> or <br /> here", ["<", "<br />"]),
         ("A 5%ige X11 rise of 50% in and/or km/h", []),
     ],
 )
@@ -81,6 +84,7 @@ def test_a_training_pair_shares_stand_ins_and_holds_no_unknown(codec):
     assert codec.tokenizer.text(source).endswith("Move X1 to X2 for X3")
     assert codec.tokenizer.text(target) == "Aendere X2 für X3 zu X1"
     assert codec.encode_pair("Good day", "日本語") is None
+    assert codec.encode_pair("日本語", "Guten Tag") is None
 
 
 @pytest.mark.parametrize(
@@ -88,6 +92,7 @@ def test_a_training_pair_shares_stand_ins_and_holds_no_unknown(codec):
     [
         ("Change the oil", "Aenderung am Oel", "Änderung am Öl"),
         ("Mr Oettinger's aerosol", "Oettingers Aerosol", "Oettingers Aerosol"),
+        ("STATEMENT BY ISRAEL, OECD", "ERKLAERUNG ISRAELS, OECD", "ERKLÄRUNG ISRAELS, OECD"),
         ("Austria", ["▁", "<unk>", "ster", "reich"], "Österreich"),
         ("Older doctors", ["▁", "<unk>", "ltere", "▁", "<unk>", "rzte"], "Ältere Ärzte"),
         ("Good", ["▁Gut", "▁", "<unk>", "<extra_id_0>", "<pad>"], "Gut"),

@@ -88,3 +88,10 @@ def test_a_gz_output_is_compressed(tmp_path):
     with line_writer(tmp_path / "out.gz") as writer:
         writer.write(LINES)
     assert gzip.decompress((tmp_path / "out.gz").read_bytes()).decode() == TEXT
+
+
+def test_a_stream_that_stands_for_a_log_is_not_emptied(tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    with open(tmp_path / "log", "a") as log, line_writer(f"/dev/fd/{log.fileno()}") as writer:
+        writer.write(["new"])
+    assert (tmp_path / "log").read_text() == "earlier\nnew\n"

@@ -25,7 +25,7 @@ def test_a_wheel_trains_translates_and_uninstalls(tmp_path, toy_data, empty_cach
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=left_out)
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source]
     subprocess.run(build, check=True, capture_output=True)
-    shutil.rmtree(source)
+    away = shutil.move(source, tmp_path / "away")
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
     try:
         call("pip", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"))
@@ -47,8 +47,14 @@ def test_a_wheel_trains_translates_and_uninstalls(tmp_path, toy_data, empty_cach
         assert (app / "page/index.html").is_file() and (app / "sample/train.en").is_file()
         call("python", "-c", "import onmt_modular.app.server, onmt_modular.evaluation.heat_map")
 
-        call("pip", "uninstall", "--yes", "onmt-modular")
-        assert call("python", "-c", probe) == "2.2 False\n"
-        assert not list(tmp_path.glob("env/lib/*/site-packages/onmt_modular*.pth"))
+        def uninstall():
+            call("pip", "uninstall", "--yes", "onmt-modular")
+            assert call("python", "-c", probe) == "2.2 False\n"
+            assert not list(tmp_path.glob("env/lib/*/site-packages/*onmt_modular*.pth"))
+
+        uninstall()
+        call("pip", "install", "--quiet", "--no-deps", "--editable", shutil.move(away, source))
+        assert call("python", "-c", probe) == "2.2 True\n"
+        uninstall()
     finally:
         shutil.rmtree(tmp_path / "env")  # several gigabytes

@@ -1,6 +1,7 @@
 """`onmt_train` with a backbone."""
 
 import logging
+import os
 import shutil
 
 import numpy as np
@@ -140,6 +141,17 @@ def test_a_resumed_run_reaches_the_weights_of_an_unbroken_one(train, optim):
     assert largest_difference(ends[0], trans_of(whole / "model_step_46.pt")) > 1e-3
 
 
+def test_two_processes_reach_the_weights_of_one_with_the_same_global_batch(config, train):
+    options = {"train_steps": 12, "model_dtype": "fp32", "optim": "sgd", "learning_rate": 0.05}
+    alone, shared = train("alone", accum_count=[2], **options), config("shared", **options)
+    launcher = ["--nproc-per-node", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    launcher += ["--local-addr", "127.0.0.1", "-m", "onmt.bin.train"]
+    spawn("torchrun", *launcher, "-config", shared, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    half = train("half", **options)
+    ends = [trans_of(folder / "model_step_12.pt") for folder in (alone, shared.parent, half)]
+    assert largest_difference(ends[0], ends[1]) < 1e-5 < largest_difference(ends[0], ends[2]) / 10
+
+
 def test_new_options_apply_when_resuming(train, checkpoint):
     options = {"train_steps": 8, "learning_rate": 0, "transforms": ["filtertoolong"]}
     still = train(train_from=str(checkpoint), **options)
@@ -198,6 +210,15 @@ def test_a_filter_acts_on_training_data_only(train, caplog):
     assert "for FilterTooLongTransform" in caplog.text
 
 
+def test_stock_transforms_take_a_corpus_own_settings(train, toy_data, caplog):
+    names = ["normalize", "uppercase", "backbone_tokenize", "filtertoolong"]
+    own = corpus(toy_data, "train", transforms=names, upper_corpus_ratio=1.0)
+    with caplog.at_level(logging.INFO):
+        train(data={"toy": own | {"tgt_seq_length": 14}})
+    # Five words pass that length only in capitals, which are a piece each.
+    assert "for FilterTooLongTransform" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -205,6 +226,7 @@ def test_a_filter_acts_on_training_data_only(train, caplog):
         ({"batch_size": 100, "batch_type": "tokens"}, {"batch_size": 100, "batch_type": "tokens"}),
         ({"batch_size": 300, "batch_type": "sents"}, {"batch_size": 300, "batch_type": "sents"}),
         ({"learning_rate": 1.0, "decay_method": "noam"}, {"learning_rate": 1.0}),
+        ({"src_lang": "fr", "full_softmax": False, "copy_attn": False}, {"full_softmax": False}),
         ({"accum_count": [2], "seed": 0}, {"accum_count": 2, "seed": 0}),
         ({"src_lang": "de", "tgt_lang": "en"}, {"trans_layers": 3, "full_softmax": True}),
         ({"freeze_encoder": True, "encoder_type": "modular"}, {"trans_layers": 1}),
@@ -223,6 +245,7 @@ def test_options_that_the_user_sets_win(train, options, expected):
         ({"backbone": None, "backbne": "t5"}, "Did you mean 'backbone'?"),
         ({"hidden_size": 256}, "`hidden_size` does not apply"),
         ({"src_vocab": "vocab.txt"}, "`src_vocab` does not apply"),
+        ({"freeze_decoder": False}, "`freeze_decoder` can only be True"),
         ({"param_init": 0.1}, "`param_init` can only be 0"),
         ({"save_format": "safetensors"}, "`save_format` can only be pytorch"),
         ({"world_size": 2}, "`world_size: 2` needs"),
@@ -278,6 +301,21 @@ def test_what_cannot_resume_is_refused_by_name(config, checkpoint, options, mess
     assert message in refusal(
         "onmt_train", "-config", config(train_from=str(checkpoint), **options)
     )
+
+
+def test_further_training_never_replaces_its_own_start(train, config):
+    start = train() / "model_step_4.pt"
+    again = config(train_from=str(start), reset_optim="all")
+    assert "would replace" in refusal("onmt_train", "-config", again)
+
+
+def test_a_config_in_utf_16_through_a_pipe_with_a_log_in_a_new_folder(config, tmp_path):
+    reader, writer = os.pipe()
+    os.write(writer, config(log_file=str(tmp_path / "new/log")).read_text().encode("utf-16"))
+    os.close(writer)
+    run("onmt_train", "-config", f"/dev/fd/{reader}")
+    os.close(reader)
+    assert "Step 4/4" in (tmp_path / "new/log").read_text()
 
 
 def test_averaging_gives_the_mean(train, checkpoint, tmp_path):

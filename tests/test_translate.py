@@ -8,7 +8,7 @@ import sys
 import pytest
 from helpers import ROOT, SCRIPTS, lines_of, refusal, run, spawn, toy_config, write_lines
 
-from onmt_modular import ModularError, Translator
+from onmt_modular import ModularError, Translator, export_model
 from onmt_modular.hardware import available_cores
 from onmt_modular.runtime.engine import LoadedModel
 
@@ -118,7 +118,9 @@ def test_a_moved_backbone_can_be_named_again(engine, backbones, toy_data, tmp_pa
 
 def test_onmt_translate_n_best_scores_and_sampling(tmp_path):
     source = write_lines(tmp_path / "in", ["The house is small.", "", "I like this book a lot."])
-    rows = with_onmt("en-de/base", source, tmp_path / "out", "-n_best", 2, "-with_score")
+    rows = with_onmt(
+        "en-de/base", source, tmp_path / "out", "-n_best", 2, "-with_score", "-replace_unk"
+    )
     texts, scores = zip(*(row.split("\t") for row in rows), strict=True)
     assert texts[0] == "Das Haus ist klein." != texts[1] and texts[2:4] == ("", "")
     assert 0 > float(scores[0]) >= float(scores[1]) and len(rows) == 6
@@ -143,6 +145,22 @@ def test_switching_module_needs_no_restart(base_model):
     with pytest.raises(ModularError):
         translator.use("en-de/none")
     assert translator.model == "en-de/base"
+
+
+def test_using_a_path_again_loads_what_is_there_now(checkpoint, tmp_path):
+    export_model(checkpoint, tmp_path / "model")
+    translator = Translator(tmp_path / "model")
+    export_model("en-de/base", tmp_path / "model")
+    translator.use(tmp_path / "model")
+    assert translator.translate(["Good morning."]) == ["Guten Morgen."]
+
+
+def test_a_model_that_left_the_cache_is_composed_again(checkpoint, empty_cache):
+    translator = Translator(checkpoint, keep_loaded=1)
+    expected = translator.translate(["red cat"])
+    translator.translate(["Good morning."], "en-de/base")
+    shutil.rmtree(empty_cache)
+    assert translator.translate(["red cat"]) == expected
 
 
 def test_repeats_are_translated_once_and_input_is_streamed(checkpoint, monkeypatch):

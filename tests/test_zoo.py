@@ -227,7 +227,7 @@ def test_a_module_is_the_start_of_further_training(zoo, toy_data, tmp_path, monk
 
 def test_a_teams_own_direction_gets_base_and_auto(backbones, toy_data, tmp_path):
     data = {"toy": corpus(toy_data, "train")}
-    config = toy_config(tmp_path, backbones["marian"], toy_data, tgt_lang="fr", data=data)
+    config = toy_config(tmp_path, backbones["marian"], toy_data, tgt_lang="fr-CA", data=data)
     run("onmt_train", "-config", config)
     publish(tmp_path / "model_step_4.pt", "en-fr/toy", tmp_path / "zoo")
     auto = Translator("en-fr/auto", zoos=[tmp_path / "zoo"])

@@ -114,8 +114,9 @@ def _checkpoint_and_backbone(
         found = Backbone(os.fspath(model))
         return Checkpoint(Module(found.reference, Direction(*direction.split("-")), {})), found
     checkpoint = load_checkpoint(model)
-    if direction != str(checkpoint.module.direction):
-        raise ModularError(f"The name must begin {checkpoint.module.direction}/, as {model} does.")
+    wanted = checkpoint.module.direction.short_name
+    if Direction(*direction.split("-")).short_name != wanted:
+        raise ModularError(f"The name must begin {wanted}/, for the languages of {model}.")
     return checkpoint, Backbone.matching(checkpoint.module.backbone, backbone)
 
 
@@ -154,7 +155,7 @@ def _score(
     bare, labels = folder / "bare", {str(folder / files.CT2): name}
     if module.trans and backbone.translates(module.direction):
         export_module(replace(module, trans={}), backbone, bare)
-        labels = {str(bare): f"{module.direction}/{BASE}", **labels}
+        labels = {str(bare): f"{module.direction.short_name}/{BASE}", **labels}
     report = evaluate(list(labels), tests)
     shutil.rmtree(bare, ignore_errors=True)
     return replace(report, scores=[replace(s, model=labels[s.model]) for s in report.scores])

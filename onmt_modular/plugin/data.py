@@ -1,7 +1,9 @@
 """OpenNMT-py's `data:` section and transforms, checked strictly and applied to our corpora."""
 
 import logging
+from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import yaml
@@ -28,24 +30,19 @@ _UNFIT_TRANSFORMS = {
 
 class DataSection:
     def __init__(self, opt: Any) -> None:
-        section = yaml.safe_load(opt.data) if isinstance(opt.data, str) else opt.data
+        try:
+            section = yaml.safe_load(opt.data)
+        except yaml.YAMLError:
+            section = None
         if not isinstance(section, dict) or not section.keys() - {VALID}:
             raise ModularError("`data` needs a corpus to train on: NAME: {path_src:, path_tgt:}")
-        self.entries = {str(name): _entry(name, entry) for name, entry in section.items()}
-        self.files = {
-            name: _files(name, entry, opt.encoding) for name, entry in self.entries.items()
-        }
-        self.transforms = {
-            name: _transform_names(entry.get("transforms", opt.transforms) or [])
-            for name, entry in self.entries.items()
-        }
-        self.transforms.pop(VALID, None)  # it is scored as translation sees it: whole and unchanged
+        self.entries = {str(name): _entry(name, entry, opt) for name, entry in section.items()}
+        self.files = {name: _files(name, each, opt.encoding) for name, each in self.entries.items()}
+        # Valid is scored as translation sees it: whole and unchanged.
+        self.transforms = {n: e["transforms"] for n, e in self.entries.items() if n != VALID}
 
     def transform_options(self) -> set[str]:
-        """The options of the transforms in use."""
-        used = {name for names in self.transforms.values() for name in names}
-        adders = (AVAILABLE_TRANSFORMS[name].add_options for name in used)
-        return set(vars(ArgumentParser.defaults(*adders)))
+        return _options_of(name for names in self.transforms.values() for name in names)
 
 
 class Preparation:
@@ -55,29 +52,26 @@ class Preparation:
         self._codec = codec
         self._reported: set[str] = set()
         opt.data = section.entries  # where transforms look for a corpus's own settings
-        for name, entry in section.entries.items():
-            entry["transforms"] = section.transforms.get(name, [])
-        used = {name for names in section.transforms.values() for name in names}
-        transforms = {name: AVAILABLE_TRANSFORMS[name](opt) for name in used}
-        transforms[TOKENIZE].codec = codec
-        for transform in transforms.values():
-            transform._validate_options(opt)
-            transform.warm_up()
-        self._pipes = {
-            corpus: TransformPipe.build_from([transforms[name] for name in names])
-            for corpus, names in section.transforms.items()
-        }
+        self._pipes = {}
+        for corpus, names in section.transforms.items():
+            # Some transforms read only the global options, so each corpus gets its own set.
+            own = Namespace(**{**vars(opt), **section.entries[corpus]})
+            transforms = [AVAILABLE_TRANSFORMS[name](own) for name in names]
+            transforms[names.index(TOKENIZE)].codec = codec
+            for transform in transforms:
+                transform._validate_options(own)
+                transform.warm_up()
+            self._pipes[corpus] = TransformPipe.build_from(transforms)
 
     def __call__(self, corpus: str, pairs: list[Pair]) -> list[Example]:
         pipe, dropped = self._pipes[corpus], Counter[str]()
         bucket = [(_stock_example(pair, corpus, at), pipe, corpus) for at, pair in enumerate(pairs)]
+        context = {"stats": pipe.statistics, "corpus_name": corpus}
         for transform in pipe.transforms:
             before = len(bucket)
-            bucket = transform.batch_apply(bucket, is_train=True, stats=pipe.statistics) or []
+            bucket = transform.batch_apply(bucket, is_train=True, **context) or []
             is_tokenizer = isinstance(transform, AVAILABLE_TRANSFORMS[TOKENIZE])
-            reason = (
-                "a target that the vocabulary cannot spell" if is_tokenizer else repr(transform)
-            )
+            reason = "text that the vocabulary cannot spell" if is_tokenizer else repr(transform)
             dropped[reason] += before - len(bucket)
         examples = [
             self._codec.tokenizer.example(each["src"], each["tgt"]) for each, _, _ in bucket
@@ -97,16 +91,22 @@ def _stock_example(pair: Pair, corpus: str, number: int) -> dict[str, Any]:
     return {"src": source, "tgt": target, **originals, "cid": corpus, "cid_line_number": number}
 
 
-def _entry(name: str, entry: Any) -> dict[str, Any]:
+def _entry(name: str, entry: Any, opt: Any) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise ModularError(f"The corpus '{name}' must be a mapping with path_src and path_tgt.")
-    for key in entry:
-        if key not in _KEYS:
-            raise ModularError(
-                f"The corpus '{name}' has the unknown key `{key}`.{did_you_mean(str(key), _KEYS)}"
-            )
     # The option parser hands the section over as Python's text for it, an empty value as None.
-    return {key: value for key, value in entry.items() if value not in (None, "None")}
+    given = {key: value for key, value in entry.items() if value not in (None, "None")}
+    transforms = _transform_names(given.get("transforms", opt.transforms))
+    known = {*_KEYS, *_options_of(name for name in transforms if name != TOKENIZE)}
+    for key in entry.keys() - known:
+        hint = did_you_mean(str(key), known)
+        raise ModularError(f"The corpus '{name}' has the unknown key `{key}`.{hint}")
+    return {**given, "transforms": transforms}
+
+
+def _options_of(transforms: Iterable[str]) -> set[str]:
+    adders = (AVAILABLE_TRANSFORMS[name].add_options for name in set(transforms))
+    return set(vars(ArgumentParser.defaults(*adders)))
 
 
 def _files(name: str, entry: dict[str, Any], encoding: str | None) -> CorpusFiles:
@@ -123,11 +123,11 @@ def _files(name: str, entry: dict[str, Any], encoding: str | None) -> CorpusFile
     return CorpusFiles(name, entry["path_src"], entry["path_tgt"], weight, encoding)
 
 
-def _transform_names(listed: list[str] | str) -> list[str]:
-    names = [listed] if isinstance(listed, str) else listed
+def _transform_names(listed: object) -> list[str]:
+    names = [str(name) for name in (listed if isinstance(listed, list) else [listed])]
     for name in names:
         if name not in AVAILABLE_TRANSFORMS:
-            hint = did_you_mean(str(name), AVAILABLE_TRANSFORMS)
+            hint = did_you_mean(name, AVAILABLE_TRANSFORMS)
             raise ModularError(f"'{name}' is not a transform.{hint}")
         if name in _UNFIT_TRANSFORMS:
             raise ModularError(f"The transform '{name}' cannot apply: a backbone tokenizes itself.")

@@ -1,12 +1,16 @@
 """Our options on OpenNMT-py's parsers, and which of all options the user really set."""
 
 import argparse
+import io
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.text.lines import read_lines
 from onmt_modular.weights.checkpoint import is_checkpoint
 from onmt_modular.zoo.index import is_name
 
@@ -50,14 +54,27 @@ def parse(parser: Any, stock: Callable[[Any], Parsed], namespace: Any) -> Parsed
         group = parser.add_argument_group("onmt-modular")
         for name, settings in (_COMMON_OPTIONS | (_TRAINING_OPTIONS if training else {})).items():
             actions[name] = group.add_argument(f"--{name}", f"-{name}", **settings)
+    # Read as any other text file, and once only: a pipe would be empty for the second pass.
+    text_of = cache(lambda path: "\n".join(read_lines(path)))
+    parser._config_file_open_func = lambda path: io.StringIO(text_of(path))
     with _as_ours(parser, actions):
         # argparse fills in no default where the namespace already has a value.
-        probe, unknown = stock(argparse.Namespace(**dict.fromkeys(actions, _UNSET)))
-        chosen = {name: value for name, value in vars(probe).items() if value is not _UNSET}
+        unset = dict.fromkeys(actions.keys() - {"save_config"}, _UNSET)
+        probe, unknown = stock(argparse.Namespace(**unset))
+        chosen = {
+            name: value for name in unset if (value := getattr(probe, name, _UNSET)) is not _UNSET
+        }
         if _is_ours(chosen):
-            _refuse_unknown([*_unknown_config_keys(parser), *unknown], actions)
+            keys = _config_keys(parser)
+            # argparse would take a misspelt key for an abbreviation, if an option starts so.
+            _refuse_unknown([*(key for key in keys if keys[key] is None), *unknown], actions)
+            flags = (action.dest for action in keys.values() if action.const is True)
+            chosen = dict.fromkeys(flags, False) | chosen  # `flag: false` adds no argument
             opt, _ = stock(namespace)
             opt.chosen = chosen
+            if opt.log_file:  # stock opens it before we take over
+                Path(opt.log_file).parent.mkdir(parents=True, exist_ok=True)
+                Path(opt.log_file).touch()
             if training:
                 _settle_training(opt)
             return opt, []
@@ -70,6 +87,8 @@ def chosen_options(opt: Any, accepted: set[str], implied: Mapping[str, Any]) -> 
     chosen = dict(getattr(opt, "chosen", {}))
     chosen.pop("config", None)
     for name in sorted(chosen.keys() - accepted):
+        if name not in implied and chosen[name] is False:
+            continue
         if name not in implied:
             raise ModularError(
                 f"`{name}` does not apply to a model on a frozen backbone. Remove it."
@@ -106,11 +125,11 @@ def _raise(message: str) -> None:
     raise ModularError(" ".join(message.split()))
 
 
-def _unknown_config_keys(parser: Any) -> Iterator[str]:
-    """argparse would take a misspelt key for an abbreviation, if it is the start of an option."""
-    for source, settings in parser.get_source_to_settings_dict().items():
-        if source.startswith("config_file"):
-            yield from (key for key, (action, _) in settings.items() if action is None)
+def _config_keys(parser: Any) -> dict[str, Any]:
+    """Each key of the config file, with its action or None."""
+    sources = parser.get_source_to_settings_dict().items()
+    in_files = (settings for source, settings in sources if source.startswith("config_file"))
+    return {key: action for settings in in_files for key, (action, _) in settings.items()}
 
 
 def _key(argument: str) -> str:
@@ -140,12 +159,13 @@ def _refuse_ours_in_stock_run(chosen: Mapping[str, Any], unknown: list[str]) -> 
 def _settle_training(opt: Any) -> None:
     """What `onmt_train` looks at before it hands over to us."""
     opt.encoder_type = opt.decoder_type = MODEL_TYPE
-    ranks = list(range(opt.world_size))
-    if opt.gpu_ranks != ranks and (opt.gpu_ranks or opt.world_size != 1):
+    if opt.world_size != 1:  # stock's launcher exits with 0 when its workers fail
         raise ModularError(
-            f"`world_size: {opt.world_size}` needs `gpu_ranks: {ranks}`. "
-            "Choose the GPUs with CUDA_VISIBLE_DEVICES."
+            f"`world_size: {opt.world_size}` needs torchrun. Remove it, and run: "
+            f"torchrun --nproc-per-node {opt.world_size} -m onmt.bin.train -config CONFIG"
         )
+    if opt.gpu_ranks not in ([], [0]):
+        raise ModularError("Set `gpu_ranks: [0]`, and choose the GPU with CUDA_VISIBLE_DEVICES.")
     for name in ("dropout", "attention_dropout", "accum_count", "dropout_steps", "accum_steps"):
         if len(getattr(opt, name)) != 1:
             raise ModularError(f"With a frozen backbone, `{name}` takes one value, not a schedule.")

@@ -17,7 +17,14 @@ from onmt_modular.plugin.options import MODEL_TYPE, chosen_options
 from onmt_modular.plugin.translate import greedy_translation
 from onmt_modular.runtime.models import load_checkpoint
 from onmt_modular.training.corpus import Corpus
+from onmt_modular.training.history import refuse_replacing
 from onmt_modular.training.optimizers import OPTIMIZERS
+from onmt_modular.training.processes import (
+    local_rank,
+    process_group,
+    rank_and_world_size,
+    shared_random_seed,
+)
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.run import Data, Run, build_model
 from onmt_modular.training.start import start_fresh, start_from
@@ -28,7 +35,7 @@ logger = logging.getLogger("onmt")
 _ACCEPTED = {
     *("backbone", "src_lang", "tgt_lang", "data", "transforms", "encoding", "skip_empty_level"),
     *("save_model", "train_from", "reset_optim", "log_file", "tensorboard", "tensorboard_log_dir"),
-    *("world_size", "gpu_ranks", "gpu_backend", "master_ip", "master_port", "timeout"),
+    *("world_size", "gpu_ranks"),
     # These cannot change a result, and are common in configs that users already have.
     *("num_workers", "prefetch_factor", "overwrite", "save_data"),
 }
@@ -48,11 +55,19 @@ _IMPLIED = {
 
 
 def train(opt: Any, device_id: int) -> None:
-    section = DataSection(opt)
-    options = _options(opt, section)
+    if (rank := local_rank()) is not None and opt.gpu_ranks:
+        device_id = rank
     device = cuda_or_cpu(device_id)
     torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
-    if device_id > 0:
+    with process_group(device):
+        _train(opt, device)
+
+
+def _train(opt: Any, device: torch.device) -> None:
+    section = DataSection(opt)
+    options = _options(opt, section)
+    is_first = rank_and_world_size()[0] == 0
+    if not is_first:
         logger.setLevel(logging.WARNING)
     corpora = {name: Corpus(files) for name, files in section.files.items()}
     for corpus in corpora.values():
@@ -62,6 +77,8 @@ def train(opt: Any, device_id: int) -> None:
         if opt.train_from
         else start_fresh(options)
     )
+    if opt.train_from:
+        refuse_replacing(opt.train_from, opt.save_model, start.step, start.recipe.train_steps)
     direction, recipe = start.module.direction, start.recipe
     opt.backbone = start.module.backbone.name
     opt.src_lang, opt.tgt_lang = direction.source, direction.target
@@ -70,7 +87,7 @@ def train(opt: Any, device_id: int) -> None:
     validation = Validation(valid, codec, direction.target, recipe, translate) if valid else None
     data = Data(list(corpora.values()), Preparation(section, opt, codec), validation)
     run = Run(start, model, data, opt.save_model)
-    run.train(_rate_factor(recipe, model.architecture.width), _curves(opt, device_id))
+    run.train(_rate_factor(recipe, model.architecture.width), _curves(opt) if is_first else None)
 
 
 def _options(opt: Any, section: DataSection) -> dict[str, Any]:
@@ -82,7 +99,7 @@ def _options(opt: Any, section: DataSection) -> dict[str, Any]:
         if listed := options.pop(name, None):
             options[name] = tuple(listed)
     if options.get("seed", 0) < 0:  # OpenNMT-py's way to ask for any seed
-        options["seed"] = torch.seed() % 2**31
+        options["seed"] = shared_random_seed()
     if options.get("model_dtype") == "fp16":
         raise ModularError("`model_dtype: fp16` overflows on common backbones. Use bf16.")
     if options.get("optim", Recipe.optim) not in OPTIMIZERS:
@@ -111,8 +128,8 @@ def _rate_factor(recipe: Recipe, width: int) -> Callable[[int], float]:
     return factor
 
 
-def _curves(opt: Any, device_id: int) -> Any:
-    if not opt.tensorboard or device_id > 0:
+def _curves(opt: Any) -> Any:
+    if not opt.tensorboard:
         return None
     from torch.utils.tensorboard import SummaryWriter
 

@@ -50,13 +50,13 @@ class Search:
         self.codec: Codec = model_opt.codec
         self._device, self._opt = model_opt.modular_model.device, opt
         self._chosen = getattr(opt, "chosen", {})
+        opt.replace_unk = False  # no output holds one
         scorer = GNMTGlobalScorer.from_opt(opt)
         self._stock = Translator.from_opt(model, vocabs, opt, model_opt, global_scorer=scorer)
         # Stock looks these up under its own spellings.
         self._stock._tgt_eos_idx = self.codec.tokenizer.end_id
         self._stock._tgt_unk_idx = self.codec.tokenizer.unknown_id
         self._stock.ban_unk_token = opt.ban_unk_token or not self.codec.spelling.reads_unknown
-        self._stock.replace_unk = False  # no output holds one
         self._stock.min_length = self._chosen.get("min_length", 1)  # as in CTranslate2
         if "max_length_ratio" not in self._chosen:
             self._stock.max_length_ratio = 0

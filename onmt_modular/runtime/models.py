@@ -119,7 +119,7 @@ def _export(
 
 def widened(own: "Shortlist | None", module: "Module", catalog: Catalog) -> "Shortlist | None":
     """A domain's shortlist with the general one of its backbone, for words from outside it."""
-    base = catalog.base(str(module.direction))
+    base = catalog.base(module.direction.short_name)
     fits = base is not None and base.module().backbone.sha256 == module.backbone.sha256
     general = base.shortlist() if base and fits else None
     return own | general if own and general else own or general

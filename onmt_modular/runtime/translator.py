@@ -4,8 +4,9 @@ import os
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onmt_modular.errors import ModularError
@@ -48,8 +49,16 @@ class Translator:
         self.beam = beam
         self.catalog = catalog = Catalog(zoos)
 
-        def load(name: str) -> LoadedModel:
-            folder = composed_folder(name, catalog, quantization, backbone, fast)
+        self._compose = partial(
+            composed_folder,
+            catalog=catalog,
+            quantization=quantization,
+            backbone=backbone,
+            fast=fast,
+        )
+        self._folders: dict[str, tuple[Path, int]] = {}
+
+        def load(folder: Path, written_at: int) -> LoadedModel:
             return LoadedModel(folder, device, threads or available_cores(), fast)
 
         def router(name: str) -> "Router":
@@ -57,14 +66,15 @@ class Translator:
 
             return Router(name.partition("/")[0], catalog)
 
-        self._loaded, self._router = lru_cache(keep_loaded)(load), lru_cache(None)(router)
+        self._load, self._router = lru_cache(keep_loaded)(load), lru_cache(None)(router)
         self.model = ""
         if model is not None:
             self.use(model)
 
     def use(self, model: StrPath) -> None:
-        """Switch to another model. If it cannot be loaded, the present one stays."""
+        """Switch to a model as it is now on disk. If it cannot be loaded, the present one stays."""
         name = os.fspath(model)
+        self._folders.pop(name, None)
         (self._router if _is_auto(name) else self._loaded)(name)
         self.model = name
 
@@ -114,6 +124,16 @@ class Translator:
                 translations.write(self._translate(block, names, memory, progress))
                 if routes is not None:
                     choices.write(names)
+
+    def _loaded(self, name: str) -> LoadedModel:
+        if name not in self._folders or self._left_the_cache(name):
+            folder = self._compose(name)
+            self._folders[name] = folder, folder.stat().st_mtime_ns
+        return self._load(*self._folders[name])
+
+    def _left_the_cache(self, name: str) -> bool:
+        folder = self._folders[name][0]
+        return not folder.exists() and (is_zoo_name(name) or os.path.isfile(name))
 
     def _translate(
         self,

@@ -16,7 +16,7 @@ Pieces = tuple[str, ...]
 _PARAGRAPH_PIECES = 96
 _LONGEST_SEGMENT = 256
 _UNSPACED_LANGUAGES = ("zh", "ja")
-_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff\x00-\x08\x0e-\x1b\x7f]")
+_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff\x00-\x08\x0e-\x1a\x7f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -88,11 +88,11 @@ class Codec:
         return min(3 * len(source) + 16, self.max_positions - 1)
 
     def encode_pair(self, source: str, target: str) -> tuple[list[str], list[str]] | None:
-        """A training pair as pieces, or None if the vocabulary cannot spell the target."""
+        """A training pair as pieces, or None if the vocabulary cannot spell a side."""
         protected = self._protector.protect(clean(source))
         reference = self._protector.protect_target(clean(target), protected)
         pieces = self.tokenizer.target_pieces(self.spelling.for_model(reference))
-        if not self.tokenizer.knows(pieces):
+        if not (protected.has_words() and self.tokenizer.knows(pieces)):
             return None
         return self.tokenizer.source_pieces(protected.text), pieces
 

@@ -1,10 +1,8 @@
 """The one reader and writer of text files. Only a line feed ends a line."""
 
 import codecs
-import lzma
 import os
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import zip_longest
@@ -51,10 +49,8 @@ def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[list[str]]:
             f"{name}, line {number}: not valid {error.encoding}. Save the file as UTF-8, or name "
             "its encoding with the `encoding` option, for example windows-1252."
         ) from None
-    except (EOFError, zlib.error, lzma.LZMAError) as error:
-        raise ModularError(f"{name}: the compressed file is damaged ({error}).") from None
-    except OSError as error:
-        raise ModularError(f"{name}: {error.strerror or error}.") from None
+    except UnicodeError as error:
+        raise ModularError(f"{name}: {error}. Try the `encoding` utf-16-le.") from None
     last = unfinished.removesuffix("\r")
     if count == 0 and "\r" in last:
         raise ModularError(f"{name}: lines end in a carriage return (CR) alone. Save it with LF.")
@@ -101,7 +97,8 @@ def line_writer(path: StrPath) -> Iterator[LineWriter]:
     if path == STANDARD_STREAM:
         yield LineWriter(sys.stdout.buffer, interactive=True)
         return
-    with whole_file(path) as draft, xopen(draft, "wb", threads=0) as stream:
+    # Appending, because /dev/stderr may stand for a log that must not be emptied.
+    with whole_file(path) as draft, xopen(draft, "ab", threads=0) as stream:
         yield LineWriter(stream, interactive=False)
 
 
@@ -109,8 +106,12 @@ def _byte_blocks(path: StrPath) -> Iterator[bytes]:
     if path == STANDARD_STREAM:  # whatever has arrived, so that a pipe gets its answers at once
         yield from iter(lambda: os.read(sys.stdin.fileno(), _BLOCK_BYTES), b"")
         return
-    with xopen(path, "rb", threads=0) as stream:
-        yield from iter(lambda: stream.read(_BLOCK_BYTES), b"")
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield from iter(lambda: stream.read(_BLOCK_BYTES), b"")
+    except Exception as error:  # each decompressor has errors of its own
+        reason = getattr(error, "strerror", None) or f"the file is damaged ({error})"
+        raise ModularError(f"{path}: {reason}.") from None
 
 
 def _codec(name: str) -> webencodings.Encoding:

@@ -16,19 +16,22 @@ from onmt_modular.text.splitting import Stretches
 from onmt_modular.text.tokenizer import Tokenizer
 
 _END_OF_ADDRESS = r"""[^\s<>"“”„«»]*[^\s<>"“”„«».,;:!?)\]'’]"""
+_ATTRIBUTES = r"(?:\s[\w:.-]+){1,4}\s?=[^<>]{0,2000}"  # without one, <path to file> is words
+_FOLDERS = r"(?:(?:[\w.$()-]+\s){0,2}[\w.$()-]+\\)*"  # as in Program Files (x86)
 _MARKUP = re.compile(
     rf"""
       \b(?:[a-z]{{2,9}}://|www\.){_END_OF_ADDRESS}                  # URL
     | (?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+                      # mail address
-    | (?:\b[A-Za-z]:\\|\\\\(?=\w))(?:{_END_OF_ADDRESS})?            # Windows path
+    | (?:\b[A-Za-z]:\\|\\\\(?=\w)){_FOLDERS}(?:{_END_OF_ADDRESS})?  # Windows path
     | (?<![\w/<])(?:~|\.\.?)?/[\w.-]+/(?:[\w./-]*[\w/])?            # Unix path
-    | </?[A-Za-z][\w:.-]*(?:\s[^<>]{{0,2000}})?/?> | </?\d{{1,3}}/?>    # tag
+    | </?[A-Za-z][\w:.-]*(?:{_ATTRIBUTES})?\s?/?> | </?\d{{1,3}}/?>  # tag
     | &(?:[A-Za-z][\w-]{{1,30}}|\#\d{{1,7}}|\#x[0-9A-Fa-f]{{1,6}});   # entity
     | \{{\{{[^{{}}]{{0,80}}\}}\}} | [$%]?\{{[^{{}}\s]{{0,80}}\}}    # {{name}}, ${{name}}
     | %(?:\d{{1,2}}\$|\(\w{{1,40}}\))[-+\#0]?\d*(?:\.\d+)?[A-Za-z@] # %1$s, %(name)s
     | (?<!\d)%[-+\#0]?\d*(?:\.\d+)?l{{0,2}}[sdifuxXcn@](?![^\W\d])  # %s, but not 5%ige
     | %L?\d{{1,2}}(?!\d)                                            # %1
     | \$[A-Z_][A-Z_\d]+\b | \\[nrt]                                 # $HOME, an escape
+    | \x1b\[[\d;]*m                                                 # terminal colour
     """,
     re.VERBOSE,
 )

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from onmt_modular.errors import ModularError
 from onmt_modular.text.tokenizer import Tokenizer
 
-_FREQUENT = 1500
-_PER_PIECE = 24
+_FREQUENT = 2500
+_LEAST_CHANCE = 0.03
+_DOUBT = 15  # sentences added to a piece's count, so that one co-occurrence proves little
 
 
 @dataclass(frozen=True)
@@ -25,19 +26,16 @@ class Shortlist:
     def learn(
         cls, pairs: Sequence[tuple[Sequence[int], Sequence[int]]], vocabulary_size: int
     ) -> "Shortlist":
-        """Link each source piece to the target pieces that occur with it most exclusively."""
+        """Link each source piece to the target pieces that its sentences are likely to hold."""
         sources, targets = (_presence(side, vocabulary_size) for side in zip(*pairs, strict=True))
         target_counts = targets.sum(0)
         frequent = np.argsort(-target_counts, kind="stable")[:_FREQUENT]
         frequent = frequent[target_counts[frequent] > 0]
         together = (sources.T @ targets).tocoo()
         rare = ~np.isin(together.col, frequent)
-        source, target, count = together.row[rare], together.col[rare], together.data[rare]
-        dice = count / (sources.sum(0)[source] + target_counts[target])
-        order = np.lexsort((-dice, source))
-        source, target = source[order], target[order]
-        best = np.arange(len(source)) - np.searchsorted(source, source) < _PER_PIECE
-        return cls(frequent.astype(np.int32), np.stack([source, target])[:, best].astype(np.int32))
+        chance = together.data / (sources.sum(0)[together.row] + _DOUBT)
+        links = np.stack([together.row, together.col])[:, rare & (chance >= _LEAST_CHANCE)]
+        return cls(frequent.astype(np.int32), links[:, np.lexsort(links[::-1])].astype(np.int32))
 
     @classmethod
     def load(cls, path: Path) -> "Shortlist":

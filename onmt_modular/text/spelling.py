@@ -9,7 +9,8 @@ import re
 from onmt_modular.text.tokenizer import UNKNOWN_MARK, Tokenizer
 
 _DIGRAPHS = {"Ä": "Ae", "Ö": "Oe"}
-_DIGRAPH_WORD = re.compile(r"\b(Ae(?!ro)|Oe)([a-zß]\w*)")
+# At the start of a word, or anywhere in a word in capitals.
+_DIGRAPH = re.compile(r"\b(?:Ae(?!ro)|Oe)(?=[a-zß])|(?:AE(?!RO|UV\b)|OE)(?=[A-Zß])")
 _MISSING_LETTER = re.compile(rf"{UNKNOWN_MARK}(?=[^\W\d])")
 _AFTER_OE = re.compile(r"ffn|ffe|l(?!te[rs])|ko|kum|st(?:err|r|l)|rt|rd|de|fen|s[eo]|gl", re.I)
 
@@ -30,12 +31,13 @@ class Spelling:
         if not self.reads_unknown:
             return text.replace(UNKNOWN_MARK, "")
 
-        def from_digraph(word: re.Match[str]) -> str:
-            is_copied_name = word[0][:4] in source  # Oettinger, Aeneas
-            return word[0] if is_copied_name else "ÄÖ"[word[1] == "Oe"] + word[2]
+        def from_digraph(found: re.Match[str]) -> str:
+            with_next = found.string[found.start() : found.end() + 1]
+            is_copied = with_next.lower() in source.lower()  # Oettinger, ISRAEL, OECD
+            return found[0] if is_copied else "ÄÖ"[found[0][0] == "O"]
 
         def from_unknown(mark: re.Match[str]) -> str:
             return "Ö" if _AFTER_OE.match(mark.string, mark.end()) else "Ä"
 
-        text = _MISSING_LETTER.sub(from_unknown, _DIGRAPH_WORD.sub(from_digraph, text))
+        text = _MISSING_LETTER.sub(from_unknown, _DIGRAPH.sub(from_digraph, text))
         return " ".join(text.replace(UNKNOWN_MARK, "").split())

@@ -1,7 +1,10 @@
 """What a run remembers of its validations and checkpoints: when to stop, and what to keep."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from onmt_modular.errors import ModularError
 
 _LOWER_IS_BETTER = ("ppl", "TER")
 
@@ -33,3 +36,12 @@ class History:
 
 def checkpoint_path(save_model: str, step: int) -> Path:
     return Path(f"{save_model}_step_{step}.pt")
+
+
+def refuse_replacing(train_from: str, save_model: str, first_step: int, last_step: int) -> None:
+    """A run that counts from 0 again must not write over the checkpoint that it starts from."""
+    numbered = re.search(r"_step_([0-9]+)\.pt$", train_from)
+    step = int(numbered[1]) if numbered else 0
+    same = checkpoint_path(save_model, step).resolve() == Path(train_from).resolve()
+    if same and first_step < step <= last_step:
+        raise ModularError(f"This run would replace {train_from}. Set another `save_model`.")

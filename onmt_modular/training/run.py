@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import distributed
 
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.modular import ModularModel
@@ -17,6 +16,7 @@ from onmt_modular.nn.precision import best_precision, has_onednn
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.history import History, checkpoint_path
+from onmt_modular.training.processes import rank_and_world_size
 from onmt_modular.training.progress import Progress
 from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
@@ -50,8 +50,7 @@ class Run:
         self._recipe = recipe = start.recipe
         if recipe.early_stopping and data.validation is None:
             raise ModularError("`early_stopping` needs a corpus named valid in `data`.")
-        self._rank = distributed.get_rank() if distributed.is_initialized() else 0
-        self._world_size = distributed.get_world_size() if distributed.is_initialized() else 1
+        self._rank, self._world_size = rank_and_world_size()
         self._corpora = [
             {"name": c.files.name, "pairs": len(c), "weight": c.files.weight, "sha256": c.sha256}
             for c in data.corpora

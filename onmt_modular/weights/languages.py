@@ -13,6 +13,10 @@ class Direction:
     def __str__(self) -> str:
         return f"{self.source}-{self.target}"
 
+    @property
+    def short_name(self) -> str:
+        return f"{base_language(self.source)}-{base_language(self.target)}"
+
 
 def base_language(code: str) -> str:
     """`de` for `de-DE` or `DE_at`."""

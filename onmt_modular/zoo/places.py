@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import platformdirs
 
@@ -72,7 +72,7 @@ class WebPlace:
     def _request(self, path: str) -> tuple[str, downloads.Headers]:
         parts, headers = urlsplit(self._address), {}
         if parts.username:  # sent as a header, so that no message shows it in a URL
-            login = base64.b64encode(f"{parts.username}:{parts.password or ''}".encode())
+            login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
             headers["Authorization"] = f"Basic {login.decode()}"
         return f"{self}/{path}", headers
 
@@ -102,7 +102,10 @@ def parse_place(place: StrPath) -> Place:
         return HubPlace(hub[1], hub[2])
     if "://" not in text:
         return FolderPlace(Path(text).expanduser())
-    address = urlsplit(text)
+    try:
+        address = urlsplit(text)
+    except ValueError as error:
+        raise ModularError(f"The zoo {WebPlace(text)} is not an address: {error}.") from None
     # The index vouches for every other file, so it must itself arrive unaltered.
     if address.scheme != "https" and (
         address.scheme != "http" or address.hostname not in _LOOPBACK

@@ -1,5 +1,8 @@
 """`onmt_modular`. Commands parse, call the library and print; each imports what it needs."""
 
+import atexit
+import gc
+
 import click
 
 from onmt_modular.app.cli import models, zoo
@@ -21,5 +24,8 @@ for each in (models.demo, models.translate, models.export, models.evaluate, mode
 
 
 def main() -> None:
+    # The collector's sweeps over freshly imported libraries, and at exit, slow short commands.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with exit_on_error():
         command()

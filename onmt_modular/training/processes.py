@@ -1,0 +1,40 @@
+"""Joining the other processes of a run that `torchrun` started."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import distributed
+
+
+def local_rank() -> int | None:
+    """This process's number on its machine, if `torchrun` started it."""
+    return int(os.environ["LOCAL_RANK"]) if distributed.is_torchelastic_launched() else None
+
+
+def rank_and_world_size() -> tuple[int, int]:
+    if not distributed.is_initialized():
+        return 0, 1
+    return distributed.get_rank(), distributed.get_world_size()
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[None]:
+    if local_rank() is None:
+        yield
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def shared_random_seed() -> int:
+    """Every process must shuffle alike, or their shares of the data would overlap."""
+    seed = [secrets.randbits(31)]
+    if distributed.is_initialized():
+        distributed.broadcast_object_list(seed)
+    return seed[0]
