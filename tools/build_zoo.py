@@ -3,7 +3,6 @@
 Run it where the configs are run, after training each. Every model translates every test set.
 """
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,11 @@ from onmt_modular.evaluation.heat_map import draw_heat_map
 from onmt_modular.evaluation.scores import Report, compare
 
 ROOT = Path(__file__).parent.parent
+ZOO = ROOT / "zoo"
 BASE, AUTO = "en-de/base", "en-de/auto"
 
 
-def publish_all(entries: dict[str, Any], zoo: Path, reports: dict[str, Report]) -> None:
+def publish_all(entries: dict[str, Any], reports: dict[str, Report]) -> None:
     for name, entry in entries.items():
         texts = {key: entry[key] for key in ("summary", "credit", "terms")}
         if name == BASE:
@@ -27,58 +27,57 @@ def publish_all(entries: dict[str, Any], zoo: Path, reports: dict[str, Report]) 
         else:
             config = yaml.safe_load((ROOT / entry["config"]).read_bytes())
             model = f"{config['save_model']}_step_{entry.get('step', config['train_steps'])}.pt"
-        publish(model, name, zoo, scores=reports.get(name), force=True, **texts)
+        publish(model, name, ZOO, scores=reports.get(name), force=True, **texts)
 
 
 @click.command(help=__doc__)
-@click.option("--foreign-lines", default=300, help="Test lines of the domains not a module's own.")
+@click.option("--foreign-lines", default=100, help="Test lines of the domains not a module's own.")
 def main(foreign_lines: int) -> None:
     entries = yaml.safe_load((ROOT / "yaml_configs/zoo.yaml").read_bytes())
     tests = {}
     for name, entry in entries.items():
         folder = Path(entry["folder"])
         tests[name] = TestSet.read(folder.name, folder / "test.en.gz", folder / "test.de.gz")
-    with tempfile.TemporaryDirectory() as draft:
-        publish_all(entries, Path(draft), {})
-        translator = Translator(None, zoos=[draft])
-        known: dict[str, dict[str, str]] = {name: {} for name in entries}
+    publish_all(entries, {})
+    translator = Translator(None, zoos=[ZOO])
+    known: dict[str, dict[str, str]] = {name: {} for name in entries}
 
-        def translate(name: str, lines: list[str]) -> list[str]:
-            """Each model translates a line once, so that systems differ by routing alone."""
-            routed = list(zip(translator.route(lines, name), lines, strict=True))
-            for model, done in known.items():
-                new = [line for route, line in routed if route == model and line not in done]
-                done.update(zip(new, translator.translate(new, model), strict=True))
-            return [known[route][line] for route, line in routed]
+    def translate(name: str, lines: list[str]) -> list[str]:
+        """Each model translates a line once, so that systems differ by routing alone."""
+        routed = list(zip(translator.route(lines, name), lines, strict=True))
+        for model, done in known.items():
+            new = [line for route, line in routed if route == model and line not in done]
+            done.update(zip(new, translator.translate(new, model), strict=True))
+        return [known[route][line] for route, line in routed]
 
-        def report(models: list[str], chosen: list[TestSet]) -> Report:
-            scores = []
-            for test in chosen:
-                outputs = {model: translate(model, list(test.sources)) for model in models}
-                scores += compare(outputs, test, "de")
-            return Report(scores, translator.beam)
+    def report(models: list[str], chosen: list[TestSet]) -> Report:
+        scores = []
+        for test in chosen:
+            outputs = {model: translate(model, list(test.sources)) for model in models}
+            scores += compare(outputs, test, "de")
+        return Report(scores, translator.beam)
 
-        def part(test: TestSet) -> TestSet:
-            every = len(test.sources) // foreign_lines
-            sides = (side[::every][:foreign_lines] for side in (test.sources, test.references))
-            return TestSet(test.name, *sides)
+    def part(test: TestSet) -> TestSet:
+        every = len(test.sources) // foreign_lines
+        sides = (side[::every][:foreign_lines] for side in (test.sources, test.references))
+        return TestSet(test.name, *sides)
 
-        reports = {BASE: report([BASE], list(tests.values()))}
-        for name in [name for name in entries if name != BASE]:
-            others = [part(test) for owner, test in tests.items() if owner != name]
-            reports[name] = report([BASE, name], [tests[name], *others])
-            print(reports[name], end="\n\n", flush=True)
-        draw_heat_map(report(list(entries), [*map(part, tests.values())]), ROOT / "docs/zoo.png")
-        print(report([BASE, AUTO], list(tests.values())), end="\n\n")
-        mixed = TestSet(
-            "all five",
-            [line for test in tests.values() for line in test.sources],
-            [line for test in tests.values() for line in test.references],
-        )
-        right = [line for name, test in tests.items() for line in translate(name, [*test.sources])]
-        outputs = {name: translate(name, list(mixed.sources)) for name in (AUTO, BASE)}
-        print(Report(compare({"always right": right, **outputs}, mixed, "de"), translator.beam))
-    publish_all(entries, ROOT / "zoo", reports)
+    reports = {BASE: report([BASE], list(tests.values()))}
+    for name in [name for name in entries if name != BASE]:
+        others = [part(test) for owner, test in tests.items() if owner != name]
+        reports[name] = report([BASE, name], [tests[name], *others])
+        print(reports[name], end="\n\n", flush=True)
+    draw_heat_map(report(list(entries), [*map(part, tests.values())]), ROOT / "docs/zoo.png")
+    print(report([BASE, AUTO], list(tests.values())), end="\n\n")
+    mixed = TestSet(
+        "all five",
+        [line for test in tests.values() for line in test.sources],
+        [line for test in tests.values() for line in test.references],
+    )
+    right = [line for name, test in tests.items() for line in translate(name, [*test.sources])]
+    outputs = {name: translate(name, list(mixed.sources)) for name in (AUTO, BASE)}
+    print(Report(compare({"always right": right, **outputs}, mixed, "de"), translator.beam))
+    publish_all(entries, reports)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from onmt_modular.weights.exported import VMAP_FILE, ExportDescription
 
 Progress = Callable[[float], object]  # told how much more is done
 
-_TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 32768}  # source tokens times hypotheses
+_TOKENS_PER_BATCH = {"cpu": 4096, "cuda": 32768}  # source tokens times hypotheses
 
 
 class LoadedModel:

@@ -85,7 +85,7 @@ class Codec:
 
     def output_limit(self, source: Sequence[str]) -> int:
         """More pieces than any real translation has; it only stops a model that loops."""
-        return min(3 * len(source) + 16, self.max_positions - 1)
+        return min(2 * len(source) + 32, self.max_positions - 1)
 
     def encode_pair(self, source: str, target: str) -> tuple[list[str], list[str]] | None:
         """A training pair as pieces, or None if the vocabulary cannot spell a side."""
