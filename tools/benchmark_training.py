@@ -1,7 +1,7 @@
 """Training speed beside stock OpenNMT-py and PEFT LoRA, in target tokens per second.
 
 Every system takes the same batches of t5-small pieces, each in a process of its own. The batches
-are sorted by length, which spares the peers most padding. Two steps of warm-up are not timed.
+are sorted by length, which spares the peers most padding. One step of warm-up is not timed.
 """
 
 import multiprocessing
@@ -30,7 +30,7 @@ from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.trans import initial_trans
 
 BACKBONE = "google-t5/t5-small"
-WARM_UP = 2
+WARM_UP = 1
 Step = Callable[[Sequence[Example]], object]
 
 
@@ -38,10 +38,10 @@ def padded(sentences: Sequence[Sequence[int]], padding: int) -> torch.Tensor:
     return pad_sequence([torch.tensor(ids) for ids in sentences], True, padding)
 
 
-def modular(sample: list[Example], precision: Precision, full_softmax: bool = False) -> Step:
+def modular(sample: list[Example], precision: Precision) -> Step:
     weights = Backbone(BACKBONE).weights
     model = ModularModel(weights, initial_trans(weights, 1, "identity"), precision)
-    trainer = Trainer(model, Recipe(), None if full_softmax else target_shortlist(sample, CPU))
+    trainer = Trainer(model, Recipe(), target_shortlist(sample, CPU))
     return lambda batch: trainer.step([batch], Recipe.learning_rate / 4)
 
 
@@ -82,7 +82,7 @@ def stock(sample: list[Example]) -> Step:
         "-optim adam -learning_rate 0.0001 -normalization tokens"
     )
     parser.update_model_opts(opt)
-    opt.data_task = "seq2seq"
+    opt.data, opt.data_task = {}, "seq2seq"
     tokens = ["<s>", "</s>", "<unk>", *map(str, range(32124)), "<blank>"]
     vocabs = dict_to_vocabs({"src": tokens, "tgt": tokens, "data_task": opt.data_task})
     model = build_model(opt, opt, vocabs, None, -1)
@@ -118,7 +118,7 @@ def measure(
 
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
-@click.option("--steps", default=8)
+@click.option("--steps", default=4)
 @click.option("--batch-size", default=2048)
 def main(folder: Path, steps: int, batch_size: int) -> None:
     codec = Backbone(BACKBONE).codec(Direction("en", "de"))
@@ -135,7 +135,6 @@ def main(folder: Path, steps: int, batch_size: int) -> None:
         f"PEFT LoRA r=16, {'bf16' if bf16 else 'fp32'}": (lora, [bf16]),
         f"onmt-modular, {best} (default)": (modular, [best]),
         "onmt-modular, fp32": (modular, ["fp32"]),
-        "onmt-modular, fp32, full softmax": (modular, ["fp32", True]),
     }
     rows, peers = [], []
     for name, (system, settings) in systems.items():
