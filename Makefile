@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-wheel lint
+.PHONY: install demo test test-large test-wheel lint
 
 install: .venv/installed
 
@@ -18,7 +18,10 @@ demo: install
 	$(BIN)/onmt_modular demo
 
 test: install
-	$(BIN)/pytest -m "not packaging"
+	$(BIN)/pytest -m "not packaging and not large"
+
+test-large: install
+	$(BIN)/pytest -m large
 
 test-wheel: install
 	$(BIN)/pytest -m packaging

@@ -7,14 +7,16 @@ from onmt_modular.errors import ModularError
 
 if TYPE_CHECKING:
     from onmt_modular.app.publishing import publish
+    from onmt_modular.evaluation.alignment import align
     from onmt_modular.evaluation.scores import TestSet, evaluate
     from onmt_modular.runtime.models import export_model
     from onmt_modular.runtime.translator import Translator
 
-__all__ = ["ModularError", "TestSet", "Translator", "evaluate", "export_model", "publish"]
+__all__ = ["ModularError", "TestSet", "Translator", "align", "evaluate", "export_model", "publish"]
 
 # Imported on first use, so that each command pays only for what it runs.
 _HOMES = {
+    "align": "evaluation.alignment",
     "TestSet": "evaluation.scores",
     "evaluate": "evaluation.scores",
     "publish": "app.publishing",

@@ -2,7 +2,7 @@ import os
 
 import pytest
 from helpers import T5_SMALL, run, toy_config, write_toy_corpus
-from tiny_models import make_marian, make_t5
+from tiny_models import make_bart, make_marian, make_multilingual, make_t5
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,7 +31,18 @@ def backbones(tmp_path_factory):
         ),
         "marian": make_marian(folder / "marian"),
         "marian-relu": make_marian(folder / "marian-relu", activation_function="relu"),
+        "marian-separate": make_marian(folder / "marian-separate", separate=True),
+        "marian-tags": make_marian(folder / "marian-tags", tags=[">>fra<<", ">>deu<<"]),
+        "bart": make_bart(folder / "bart"),
+        "bart-headless": make_bart(folder / "bart-headless", headless=True),
+        "mbart-25": make_multilingual(folder / "mbart-25", "MBartTokenizer"),
+        "mbart-50": make_multilingual(folder / "mbart-50", "MBart50Tokenizer"),
+        "m2m100": make_multilingual(folder / "m2m100", "M2M100Tokenizer"),
+        "nllb": make_multilingual(folder / "nllb", "NllbTokenizer"),
         "t5-small": T5_SMALL,
+        "flan-t5-small": "google/flan-t5-small",
+        "t5-base": "google-t5/t5-base",
+        "bart-large-cnn": "facebook/bart-large-cnn",
     }
 
 

@@ -1,4 +1,5 @@
 import importlib
+import os
 import random
 import subprocess
 import sys
@@ -50,6 +51,12 @@ def spawn(command, *arguments, check=True, **options):
     )
     assert done.returncode == 0 or not check, done.stderr
     return done
+
+
+def spawn_two_processes(config):
+    launcher = ["--nproc-per-node", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    launcher += ["--local-addr", "127.0.0.1", "-m", "onmt.bin.train"]
+    spawn("torchrun", *launcher, "-config", config, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
 
 
 def write_lines(path, lines):
@@ -115,3 +122,29 @@ def random_examples(tokenizer, lengths, seed=0):
         ([*ids(source), tokenizer.end_id], [tokenizer.start_id, *ids(target), tokenizer.end_id])
         for source, target in lengths
     ]
+
+
+def stock_config(folder, toy_data, **changes):
+    settings = {
+        "data": {"toy": corpus(toy_data, "train", weight=1)},
+        "save_data": str(folder / "data"),
+        "src_vocab": str(folder / "vocab"),
+        "share_vocab": True,
+        "overwrite": True,
+        "encoder_type": "transformer",
+        "decoder_type": "transformer",
+        "position_encoding": True,
+        "self_attn_type": "scaled-dot",
+        "layers": 1,
+        "hidden_size": 16,
+        "word_vec_size": 16,
+        "transformer_ff": 16,
+        "heads": 2,
+        "train_steps": 3,
+        "num_workers": 0,
+        "bucket_size": 256,
+        "seed": 7,
+        "save_model": str(folder / "stock"),
+    }
+    (folder / "stock.yaml").write_text(yaml.safe_dump(settings | changes))
+    return folder / "stock.yaml"

@@ -23,7 +23,9 @@ def copied(codec, line):
     prefix = len(codec.tokenizer.settings.source_prefix)
 
     def engine(sources):
-        assert all(codec.tokenizer.knows(source) and len(source) <= 256 for source in sources)
+        assert all(
+            codec.tokenizer.source.knows(source) and len(source) <= 256 for source in sources
+        )
         return [[Hypothesis(source[prefix:-1])] for source in sources]
 
     return codec.translate([line], engine)[0][0].text

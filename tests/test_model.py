@@ -53,17 +53,6 @@ def test_logits_at_step_0_are_the_backbones(backbones, family, layers, device):
         assert (logits.cpu() - oracle_logits(oracle, example)).abs().max() < 1e-3
 
 
-@pytest.mark.parametrize("family", ["marian", "t5-small"])
-def test_tokens_are_the_backbones(backbones, family):
-    _, tokenizer = load(backbones[family])
-    oracle = transformers.AutoTokenizer.from_pretrained(backbones[family])
-    prefix = "translate English to German: " * (family == "t5-small")
-    text = "The red cat sleeps here, 42 times!"
-    source, target = tokenizer.example(tokenizer.source_pieces(text), tokenizer.target_pieces(text))
-    assert source == oracle(prefix + text).input_ids
-    assert target[1:] == oracle(text_target=text).input_ids
-
-
 def test_trans_gradients_are_those_of_a_deeper_t5(backbones):
     weights, tokenizer = load(backbones["t5"])
     trans, examples = random_trans(weights), random_examples(tokenizer, LENGTHS)

@@ -4,8 +4,7 @@ import os
 
 import pytest
 import torch
-import yaml
-from helpers import corpus, lines_of, refusal, run, spawn
+from helpers import lines_of, refusal, run, spawn, stock_config
 
 from onmt_modular.weights.pickles import load_tensors
 
@@ -32,32 +31,6 @@ def test_the_plugin_is_found(start, tmp_path):
 def test_python_starts_without_importing_the_package(tmp_path):
     code = "import sys; print([name for name in sys.modules if name.startswith('onmt')])"
     assert spawn("python", "-c", code, cwd=tmp_path).stdout == "['onmt_modular_hook']\n"
-
-
-def stock_config(folder, toy_data, **changes):
-    settings = {
-        "data": {"toy": corpus(toy_data, "train", weight=1)},
-        "save_data": str(folder / "data"),
-        "src_vocab": str(folder / "vocab"),
-        "share_vocab": True,
-        "overwrite": True,
-        "encoder_type": "transformer",
-        "decoder_type": "transformer",
-        "position_encoding": True,
-        "self_attn_type": "scaled-dot",
-        "layers": 1,
-        "hidden_size": 16,
-        "word_vec_size": 16,
-        "transformer_ff": 16,
-        "heads": 2,
-        "train_steps": 3,
-        "num_workers": 0,
-        "bucket_size": 256,
-        "seed": 7,
-        "save_model": str(folder / "stock"),
-    }
-    (folder / "stock.yaml").write_text(yaml.safe_dump(settings | changes))
-    return folder / "stock.yaml"
 
 
 def test_a_stock_config_gives_the_same_weights_with_the_plugin_on_and_off(toy_data, tmp_path):

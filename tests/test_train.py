@@ -15,6 +15,7 @@ from helpers import (
     refusal,
     run,
     spawn,
+    spawn_two_processes,
     toy_config,
     write_lines,
 )
@@ -115,7 +116,7 @@ def test_training_moves_all_of_trans_and_none_of_the_backbone(backbones, family,
     assert all(torch.equal(*pair) for pair in zip(before, frozen_tensors(), strict=True))
     untouched = Backbone(backbones[family]).weights.arrays
     assert all(np.array_equal(a, untouched[name]) for name, a in backbone.weights.arrays.items())
-    assert all(not np.array_equal(a, start[name]) for name, a in model.trans_arrays().items())
+    assert all(not np.array_equal(a, start[name]) for name, a in model.trained_arrays().items())
 
 
 def test_a_checkpoint_holds_trans_and_its_optimizer_only(checkpoint):
@@ -144,9 +145,7 @@ def test_a_resumed_run_reaches_the_weights_of_an_unbroken_one(train, optim):
 def test_two_processes_reach_the_weights_of_one_with_the_same_global_batch(config, train):
     options = {"train_steps": 12, "model_dtype": "fp32", "optim": "sgd", "learning_rate": 0.05}
     alone, shared = train("alone", accum_count=[2], **options), config("shared", **options)
-    launcher = ["--nproc-per-node", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    launcher += ["--local-addr", "127.0.0.1", "-m", "onmt.bin.train"]
-    spawn("torchrun", *launcher, "-config", shared, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    spawn_two_processes(shared)
     half = train("half", **options)
     ends = [trans_of(folder / "model_step_12.pt") for folder in (alone, shared.parent, half)]
     assert largest_difference(ends[0], ends[1]) < 1e-5 < largest_difference(ends[0], ends[2]) / 10

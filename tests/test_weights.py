@@ -16,6 +16,8 @@ from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module_file import pack_trans, unpack_trans
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.trans import with_trans
+from onmt_modular.zoo.backbones import matching_backbone
+from onmt_modular.zoo.catalog import Catalog
 
 
 @pytest.fixture
@@ -29,12 +31,12 @@ def test_a_moved_backbone_in_another_format_is_recognised(backbones, marian_copy
     torch.save(tensors, marian_copy / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
     (marian_copy / "model.safetensors").unlink()
     wanted = Backbone(backbones["marian"]).reference
-    assert Backbone.matching(wanted, str(marian_copy)).reference.sha256 == wanted.sha256
+    assert matching_backbone(wanted, Catalog(), str(marian_copy)).reference.sha256 == wanted.sha256
 
 
 def test_another_backbone_of_the_same_shape_is_refused_naming_both(backbones):
     with pytest.raises(ModularError, match=r"/t5 \(.*/t5-other \("):
-        Backbone.matching(Backbone(backbones["t5"]).reference, backbones["t5-other"])
+        matching_backbone(Backbone(backbones["t5"]).reference, Catalog(), backbones["t5-other"])
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,7 @@ def test_another_backbone_of_the_same_shape_is_refused_naming_both(backbones):
     [
         ({"model_type": "gpt2"}, "of type 'gpt2'"),
         ({"activation_function": "mish"}, "'mish' is not supported"),
-        ({"share_encoder_decoder_embeddings": False}, "share_encoder_decoder_embeddings"),
+        ({"decoder_attention_heads": 2}, "decoder_attention_heads: 2"),
         ({"encoder_ffn_dim": 32}, r"encoder.layers.0.fc1.weight is \(64, 32\)"),
         ({"decoder_layers": 3}, "lacks the tensor model.decoder.layers.2"),
     ],

@@ -4,6 +4,7 @@ import io
 import json
 
 import sentencepiece
+import tokenizers
 import torch
 import transformers
 from helpers import WORDS
@@ -11,13 +12,13 @@ from helpers import WORDS
 ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.,:!?-'äöüß"
 
 
-def train_sentencepiece(**special_ids):
+def train_sentencepiece(model_type="bpe", **special_ids):
     text = [" ".join(WORDS), "translate English to German: X1", ALPHABET] * 20
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(text),
         model_writer=model,
-        model_type="bpe",
+        model_type=model_type,
         vocab_size=220,
         hard_vocab_limit=False,
         character_coverage=1.0,
@@ -58,36 +59,102 @@ def make_t5(folder, seed=0, **changes):
     return str(folder)
 
 
-def make_marian(folder, seed=0, **changes):
+_BART_LAYERS = {
+    "d_model": 32,
+    "encoder_layers": 2,
+    "decoder_layers": 2,
+    "encoder_attention_heads": 4,
+    "decoder_attention_heads": 4,
+    "encoder_ffn_dim": 64,
+    "decoder_ffn_dim": 48,
+    "init_std": 0.15,
+    "dropout": 0.0,
+    "max_position_embeddings": 128,
+}
+
+
+def make_marian(folder, seed=0, separate=False, tags=(), **changes):
     torch.manual_seed(seed)
     proto = train_sentencepiece()
     processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
     # As in OPUS-MT, the model's ids are not SentencePiece's, and padding comes last.
     pieces = ["</s>", "<unk>", *sorted(processor.id_to_piece(list(range(3, len(processor)))))]
+    pieces += tags
     settings = {
         "vocab_size": len(pieces) + 1,
-        "d_model": 32,
-        "encoder_layers": 2,
-        "decoder_layers": 2,
-        "encoder_attention_heads": 4,
-        "decoder_attention_heads": 4,
-        "encoder_ffn_dim": 64,
-        "decoder_ffn_dim": 48,
+        **_BART_LAYERS,
         "activation_function": "swish",
         "scale_embedding": True,
-        "init_std": 0.15,
-        "dropout": 0.0,
-        "max_position_embeddings": 128,
         "eos_token_id": 0,
         "forced_eos_token_id": 0,
         "pad_token_id": len(pieces),
         "decoder_start_token_id": len(pieces),
     }
+    if separate:
+        settings |= {
+            "share_encoder_decoder_embeddings": False,
+            "decoder_vocab_size": len(pieces) + 3,
+        }
     model = shake(transformers.MarianMTModel(transformers.MarianConfig(**settings | changes)))
     model.final_logits_bias.normal_(std=0.2)
     model.save_pretrained(folder)
     vocabulary = {piece: index for index, piece in enumerate([*pieces, "<pad>"])}
     (folder / "vocab.json").write_text(json.dumps(vocabulary))
+    if separate:
+        targets = [*pieces[:2], *reversed(pieces[2:]), "<pad>", "▁Haus", "▁Hof"]
+        (folder / "target_vocab.json").write_text(json.dumps({p: i for i, p in enumerate(targets)}))
+        (folder / "tokenizer_config.json").write_text('{"separate_vocabs": true}')
     for name in ("source.spm", "target.spm"):
         (folder / name).write_bytes(proto)
+    return str(folder)
+
+
+def make_bart(folder, headless=False):
+    """With a byte-level tokenizer; `headless` as bart-base is published."""
+    folder.mkdir()
+    learner = tokenizers.ByteLevelBPETokenizer()
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    learner.train_from_iterator([" ".join(WORDS * 2)] * 9, 330, special_tokens=specials)
+    learner.save_model(str(folder))
+    kind = transformers.BartModel if headless else transformers.BartForConditionalGeneration
+    return _save(kind, transformers.BartConfig, folder, learner.get_vocab_size())
+
+
+def make_multilingual(folder, tokenizer_class):
+    """mBART-25, mBART-50, NLLB or M2M100, with a SentencePiece file as they are published."""
+    folder.mkdir()
+    is_mbart = tokenizer_class.startswith("MBart")
+    proto = train_sentencepiece("unigram" if is_mbart else "bpe")
+    (folder / "sentencepiece.bpe.model").write_bytes(proto)
+    settings = {"tokenizer_class": tokenizer_class}
+    if tokenizer_class == "NllbTokenizer":
+        settings["additional_special_tokens"] = ["deu_Latn", "eng_Latn", "zho_Hans"]
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    size = len(processor := sentencepiece.SentencePieceProcessor(model_proto=proto)) + 1
+    if tokenizer_class == "M2M100Tokenizer":
+        pieces = [
+            "<s>",
+            "<pad>",
+            "</s>",
+            "<unk>",
+            *sorted(map(processor.id_to_piece, range(3, size - 1))),
+        ]
+        (folder / "vocab.json").write_text(json.dumps({p: i for i, p in enumerate(pieces)}))
+        size += 108
+    else:
+        size = len(getattr(transformers, tokenizer_class).from_pretrained(folder))
+    family = "MBart" if is_mbart else "M2M100"
+    kinds = (getattr(transformers, family + end) for end in ("ForConditionalGeneration", "Config"))
+    return _save(*kinds, folder, size, len(processor), scale_embedding=True)
+
+
+def _save(model_class, config_class, folder, vocab_size, pieces=None, **changes):
+    torch.manual_seed(0)
+    config = config_class(vocab_size=vocab_size, **_BART_LAYERS, **changes)
+    model = shake(model_class(config))
+    # A random model with tied embeddings repeats its input. It should not repeat special tokens.
+    embedding = model.get_input_embeddings().weight.data
+    embedding[:4] *= 0.1
+    embedding[pieces or vocab_size :] *= 0.1
+    model.save_pretrained(folder)
     return str(folder)

@@ -18,7 +18,7 @@ def card(name: str, description: Mapping[str, Any]) -> str:
     parts = [
         f"# {name}",
         _text(description["summary"]),
-        f"```sh\nonmt_modular translate {name} -i input.txt -o output.txt\n```",
+        _usage(name, description),
         "## Backbone",
         f"{_text(backbone['name'] + revision)}, with content hash `{backbone['sha256'][:16]}`.",
         "## Data",
@@ -30,7 +30,8 @@ def card(name: str, description: Mapping[str, Any]) -> str:
         f"Terms: {_text(description['terms'])}",
     ]
     if recipe := description["recipe"]:
-        rows = [(option, recipe["options"][option]) for option in _RECIPE_ROWS]
+        shown = _RECIPE_ROWS[bool(recipe["options"].get("train_backbone")) :]
+        rows = [(option, recipe["options"][option]) for option in shown]
         rows += [("steps", recipe["step"]), ("precision", recipe["precision"])]
         rows += [("minutes of training steps", f"{recipe['seconds'] / 60:.1f}")]
         parts += ["## Recipe", _table([("Option", "Value"), *rows])]
@@ -45,6 +46,12 @@ def card(name: str, description: Mapping[str, Any]) -> str:
         notes = "\n".join(f"- {_text(note)}" for note in report.notes())
         parts += ["## Scores", _table([header, *cells]), notes]
     return "\n\n".join(parts) + "\n"
+
+
+def _usage(name: str, description: Mapping[str, Any]) -> str:
+    if description["probes"] is None:  # it has only learnt to denoise
+        return f"```yaml\nbackbone: {name}\n```"
+    return f"```sh\nonmt_modular translate {name} -i input.txt -o output.txt\n```"
 
 
 def _table(rows: Iterable[Iterable[object]]) -> str:

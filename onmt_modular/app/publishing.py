@@ -14,21 +14,22 @@ from onmt_modular.app.cards import card
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import Report, TestSet, evaluate
 from onmt_modular.export.folder import export_module
-from onmt_modular.runtime.models import load_checkpoint, widened
+from onmt_modular.runtime.models import is_zoo_name, load_checkpoint, widened
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.frequency import Profile
 from onmt_modular.text.shortlist import Shortlist
 from onmt_modular.training.corpus import Corpus, CorpusFiles
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
 from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.module_file import pack_trans, unpack_trans
 from onmt_modular.zoo import entry as files
+from onmt_modular.zoo.backbones import matching_backbone, published_copy
 from onmt_modular.zoo.catalog import AUTO, BASE, Catalog
 from onmt_modular.zoo.editing import new_entry
-from onmt_modular.zoo.index import is_name
+from onmt_modular.zoo.index import INDEX_FILE, is_name
 from onmt_modular.zoo.places import FolderPlace, own_zoo, parse_place
 
 logger = logging.getLogger("onmt_modular")
@@ -62,23 +63,40 @@ def publish(
     place = parse_place(zoo or own_zoo())
     if not isinstance(place, FolderPlace):
         raise ModularError(f"Publish to a folder, then upload that folder to {place}.")
-    checkpoint, found = _checkpoint_and_backbone(model, name, backbone)
-    packed = pack_trans(checkpoint.module.trans)
-    module = Module(found.reference, checkpoint.module.direction, unpack_trans(packed))
-    kind = "module" if module.trans else "backbone"
-    corpus = _domain_corpus(checkpoint, data, encoding)
+    catalog = Catalog([place.folder] if (place.folder / INDEX_FILE).is_file() else [])
+    checkpoint, found = _checkpoint_and_backbone(model, name, backbone, catalog)
+    packed, direction = pack_trans(checkpoint.module.trans), checkpoint.module.direction
+    # A path would mean nothing to those who fetch the module.
+    copy = None if checkpoint.whole else published_copy(found.reference, catalog)
+    reference = replace(found.reference, name=copy.name) if copy else found.reference
+    module = Module(reference, direction, unpack_trans(packed))
+    only_denoises = checkpoint.whole is not None and not checkpoint.whole.translated
+    is_model = checkpoint.whole is not None and not only_denoises
+    kind = "module" if module.trans else "model" if is_model else "backbone"
+    if only_denoises and (tests or with_ct2 or name.endswith(f"/{BASE}")):
+        raise ModularError(
+            f"{model} has only learnt to denoise, so it cannot be tested, exported or named "
+            f"{BASE}. Publish it under a name such as {name.partition('/')[0]}/backbone."
+        )
+    corpus = None if only_denoises else _domain_corpus(checkpoint, data, encoding)
     used = [{"name": "text", "pairs": len(corpus), "weight": 1}] if corpus else []
-    summary = summary or f"A {kind} for {module.direction} on {Path(found.reference.name).name}."
+    basis = "" if checkpoint.whole else f" on {Path(reference.name).name}"
+    summary = summary or f"A {kind} for {name.partition('/')[0]}{basis}."
     with new_entry(place.folder, name, kind, summary, replace=force) as folder:
-        if module.trans:
-            (folder / files.WEIGHTS).write_bytes(packed)
-        shortlist = _describe_domain(corpus, found.codec(module.direction), folder)
-        shortlist = widened(shortlist, module, Catalog()) if with_ct2 else None
-        probes = export_module(module, found, folder / files.CT2, shortlist=shortlist)
-        if tests:
-            scores = _score(name, module, found, folder, tests)
-        if not with_ct2:
-            shutil.rmtree(folder / files.CT2)
+        content = checkpoint.whole.pack() if checkpoint.whole else {}
+        for file_name, each in (
+            content | ({files.WEIGHTS: packed} if module.trans else {})
+        ).items():
+            (folder / file_name).write_bytes(each)
+        probes = None
+        if not only_denoises:
+            shortlist = _describe_domain(corpus, found.codec(direction), folder)
+            shortlist = widened(shortlist, module, catalog) if with_ct2 else None
+            probes = export_module(module, found, folder / files.CT2, shortlist=shortlist)
+            if tests:
+                scores = _score(name, module, found, folder, tests)
+            if not with_ct2:
+                shutil.rmtree(folder / files.CT2)
         record = checkpoint.record
         description = {
             "format_version": files.VERSION,
@@ -91,16 +109,16 @@ def publish(
             "credit": credit,
             "terms": terms,
             "scores": scores.to_dict() if scores else None,
-            "probes": asdict(probes),
+            "probes": probes and asdict(probes),
         }
-        content = json.dumps(description, indent=1, ensure_ascii=False)
-        (folder / files.DESCRIPTION).write_text(content + "\n", encoding="utf-8")
+        text = json.dumps(description, indent=1, ensure_ascii=False)
+        (folder / files.DESCRIPTION).write_text(text + "\n", encoding="utf-8")
         (folder / files.CARD).write_text(card(name, description), encoding="utf-8")
     return place.folder / name
 
 
 def _checkpoint_and_backbone(
-    model: StrPath, name: str, backbone: str | None
+    model: StrPath, name: str, backbone: str | None, catalog: Catalog
 ) -> tuple[Checkpoint, Backbone]:
     direction, _, domain = name.partition("/")
     if not is_name(name) or domain == AUTO:
@@ -108,16 +126,22 @@ def _checkpoint_and_backbone(
             f"'{name}' cannot name a module. Use the form en-de/law: small letters, digits, - "
             f"and _. The name {AUTO} is taken."
         )
-    if domain == BASE:
-        if os.path.isfile(model):
-            raise ModularError(f"{name} is the name of a bare backbone. Give the module another.")
+    named = Direction(*direction.split("-"))
+    if domain == BASE and not is_checkpoint(model):
         found = Backbone(os.fspath(model))
-        return Checkpoint(Module(found.reference, Direction(*direction.split("-")), {})), found
-    checkpoint = load_checkpoint(model)
-    wanted = checkpoint.module.direction.short_name
-    if Direction(*direction.split("-")).short_name != wanted:
+        return Checkpoint(Module(found.reference, named, {})), found
+    checkpoint = load_checkpoint(model, catalog)
+    module, whole = checkpoint.module, checkpoint.whole
+    if domain == BASE and whole is None:
+        raise ModularError(f"{name} is the name of a bare backbone. Give the module another.")
+    found = matching_backbone(module.backbone, catalog, backbone)
+    if whole is None and is_zoo_name(model) and catalog.find(os.fspath(model)).is_whole:
+        whole = catalog.find(os.fspath(model)).whole_model()
+    if whole and not whole.translated:
+        whole.tokenizer(named)  # refuses languages that it has no tags for
+    elif named.short_name != (wanted := module.direction.short_name):
         raise ModularError(f"The name must begin {wanted}/, for the languages of {model}.")
-    return checkpoint, Backbone.matching(checkpoint.module.backbone, backbone)
+    return replace(checkpoint, whole=whole), Backbone(name, model=whole) if whole else found
 
 
 def _domain_corpus(
@@ -125,7 +149,7 @@ def _domain_corpus(
 ) -> Corpus | None:
     if data:
         return Corpus(CorpusFiles("text", os.fspath(data[0]), os.fspath(data[1]), 1, encoding))
-    for first in checkpoint.record.get("data", [])[:1]:
+    for first in [each for each in checkpoint.record.get("data", []) if each["target"]][:1]:
         paths = first["source"], first["target"]
         if all(map(os.path.isfile, paths)):
             return Corpus(CorpusFiles(first["name"], *paths, encoding=first["encoding"]))
@@ -143,7 +167,7 @@ def _describe_domain(corpus: Corpus | None, codec: Codec, folder: Path) -> Short
     examples = [codec.tokenizer.example(*pair) for pair in encoded]
     if not examples:
         raise ModularError(f"The backbone cannot spell any line of {corpus.files.target}.")
-    shortlist = Shortlist.learn(examples, len(codec.tokenizer.vocabulary))
+    shortlist = Shortlist.learn(examples)
     shortlist.save(folder / files.SHORTLIST)
     return shortlist
 

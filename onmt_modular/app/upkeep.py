@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from onmt_modular.runtime.models import composed_folders, export_model
 from onmt_modular.storage import StrPath
 from onmt_modular.zoo import downloads
+from onmt_modular.zoo.backbones import matching_backbone
 from onmt_modular.zoo.catalog import Catalog
 from onmt_modular.zoo.editing import remove_entry
 from onmt_modular.zoo.places import FolderPlace
@@ -14,10 +15,14 @@ from onmt_modular.zoo.places import FolderPlace
 
 def verify(name: str, zoos: Sequence[StrPath] = (), backbone: str | None = None) -> None:
     """Check each file's checksum, then compose the module anew against its stored scores."""
-    entry = Catalog(zoos).find(name, refresh=True)
+    catalog = Catalog(zoos)
+    entry = catalog.find(name, refresh=True)
     for file_name in entry.listing.files:
         entry.fetch(file_name)
     entry.profile()
+    if not entry.translates:
+        matching_backbone(entry.module().backbone, catalog)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         export_model(name, scratch, backbone=backbone, zoos=zoos)
 

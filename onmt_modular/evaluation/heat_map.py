@@ -1,4 +1,6 @@
-"""A report as a picture: each model's BLEU, coloured by its gain over the first model."""
+"""Heat maps: of models by test sets, and of source words by target words."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -6,9 +8,13 @@ from matplotlib.figure import Figure
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import Report
 from onmt_modular.storage import StrPath, whole_file
+from onmt_modular.weights.architecture import Array
+
+_MOST_LABELS = 100
 
 
 def draw_heat_map(report: Report, path: StrPath) -> None:
+    """Each model's BLEU, coloured by its gain over the first model."""
     models, tests = report.models, report.tests
     cells = [[report.get(model, test) for test in tests] for model in models]
     gains = np.array([[cell.score for cell in row] for row in cells])
@@ -25,6 +31,27 @@ def draw_heat_map(report: Report, path: StrPath) -> None:
         axes.text(column, row, str(cells[row][column]), ha="center", va="center", color=colour)
     axes.set_title("BLEU by model and test set")
     figure.colorbar(image, label="gain over the first row")
+    save_figure(figure, path)
+
+
+def draw_correlations(
+    source: Sequence[str], target: Sequence[str], matrices: Mapping[str, Array], path: StrPath
+) -> None:
+    width, height = (1.5 + 0.25 * min(len(words), _MOST_LABELS) for words in (target, source))
+    figure = Figure(figsize=(1 + width * len(matrices), height), layout="constrained")
+    lowest, highest = np.min(list(matrices.values())), np.max(list(matrices.values()))
+    for axes, name in zip(figure.subplots(1, len(matrices)), matrices, strict=True):
+        image = axes.imshow(matrices[name], cmap="Blues", vmin=lowest, vmax=highest)
+        for axis, words, rotation in ((axes.xaxis, target, 90), (axes.yaxis, source, 0)):
+            ticks = range(0, len(words), -(-len(words) // _MOST_LABELS))
+            labels = [words[at][:30] for at in ticks]
+            axis.set_ticks(ticks, labels, rotation=rotation, parse_math=False)
+        axes.set_title(name)
+    figure.colorbar(image, label="correlation")
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: StrPath) -> None:
     with whole_file(path) as draft:
         try:
             figure.savefig(draft, dpi=150, format=draft.suffix[1:] or "png")

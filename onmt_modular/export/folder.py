@@ -37,7 +37,8 @@ def export_module(
             probes.check(draft, checked)
         if shortlist:
             shortlist.write_vmap(draft / VMAP_FILE, tokenizer)
-        tokenizer.copy_files(draft)
+        for name, content in tokenizer.files.items():
+            (draft / name).write_bytes(content)
         description = ExportDescription(
             module.direction, tokenizer.settings, codec.max_positions, quantization
         )

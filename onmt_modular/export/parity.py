@@ -33,7 +33,7 @@ class Probes:
     def from_torch(cls, backbone: Weights, trans: Arrays, tokenizer: Tokenizer) -> "Probes":
         from onmt_modular.nn.modular import ModularModel
 
-        longest = backbone.architecture.max_positions - 1
+        longest = backbone.architecture.max_positions - len(tokenizer.opening)
         sources = [tokenizer.source_pieces(source)[:longest] for source, _ in _PROBE_TEXTS]
         targets = [tokenizer.target_pieces(target)[:longest] for _, target in _PROBE_TEXTS]
         examples = [tokenizer.example(*pair) for pair in zip(sources, targets, strict=True)]
@@ -43,7 +43,7 @@ class Probes:
             for (_, target), rows in zip(examples, logits, strict=True)
             for label, row in zip(target[1:], rows.log_softmax(1), strict=True)
         ]
-        return cls(sources, targets, scores)
+        return cls(sources, [tokenizer.settings.target_prefix + each for each in targets], scores)
 
     def check(self, folder: Path, quantization: str) -> None:
         exact = quantization == "float32"

@@ -7,7 +7,7 @@ import numpy as np
 from ctranslate2 import specs
 
 from onmt_modular.text.tokenizer import Tokenizer
-from onmt_modular.weights.architecture import Architecture, Arrays, Weights, under
+from onmt_modular.weights.architecture import Architecture, Arrays, Weights, map_tied, under
 
 _ACTIVATIONS = {
     "relu": specs.Activation.RELU,
@@ -22,16 +22,17 @@ def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantizati
     spec = specs.TransformerSpec.from_config(
         (architecture.encoder_layers, architecture.decoder_layers),
         architecture.heads,
+        with_relative_position="encoder.layers.0.self_attention.offsets.weight" in arrays,
         pre_norm=architecture.pre_norm,
+        layernorm_embedding="encoder.embedding_norm.weight" in arrays,
         activation=_ACTIVATIONS[architecture.activation],
         relative_attention_bias=architecture.relative_max_distance is not None,
         ffn_glu=architecture.gated,
         rms_norm=architecture.rms_norm,
     )
     if quantization.startswith("int"):
-        # CTranslate2 quantises in place; tied arrays stay tied.
-        copies = {id(array): array.copy() for array in {id(a): a for a in arrays.values()}.values()}
-        arrays = {name: copies[id(array)] for name, array in arrays.items()}
+        # CTranslate2 quantises in place.
+        arrays = map_tied(arrays, lambda name: weights.arrays[name].copy())
     _fill_stack(spec.encoder, spec.encoder.embeddings[0], architecture, under("encoder", arrays))
     _fill_stack(spec.decoder, spec.decoder.embeddings, architecture, under("decoder", arrays))
     _fill_linear(spec.decoder.projection, under("output", arrays))
@@ -41,7 +42,7 @@ def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantizati
     spec.config.layer_norm_epsilon = architecture.norm_epsilon
     spec.config.bos_token = spec.config.decoder_start_token = settings.start
     spec.config.eos_token, spec.config.unk_token = settings.end, settings.unknown
-    spec.register_source_vocabulary(tokenizer.vocabulary)
+    spec.register_source_vocabulary(tokenizer.source.vocabulary)
     spec.register_target_vocabulary(tokenizer.vocabulary)
     spec.validate()
     spec.optimize(quantization)
@@ -53,6 +54,8 @@ def _fill_stack(stack: Any, embedding: Any, architecture: Architecture, arrays: 
     stack.scale_embeddings = architecture.embedding_scale != 1 and architecture.embedding_scale
     if "positions" in arrays:
         stack.position_encodings.encodings = arrays["positions"]
+    if embedding_norm := under("embedding_norm", arrays):
+        _fill_norm(stack.layernorm_embedding, embedding_norm)
     if architecture.pre_norm:
         _fill_norm(stack.layer_norm, under("final_norm", arrays))
     for index, layer in enumerate(stack.layer):
@@ -76,6 +79,8 @@ def _fill_attention(attention: Any, architecture: Architecture, arrays: Arrays) 
     for linear, name in zip(attention.linear, names, strict=True):
         _fill_linear(linear, under(name, arrays))
     _fill_norm(attention.layer_norm, under("norm", arrays))
+    if (offsets := arrays.get("offsets.weight")) is not None:
+        attention.relative_position_keys = attention.relative_position_values = offsets
     attention.queries_scale = architecture.attention_scale
     if architecture.heads * architecture.head_width != architecture.width:
         attention.__dict__["head_dim"] = np.int32(architecture.head_width)

@@ -16,12 +16,18 @@ PositionBias = Callable[[range, range], Tensor]
 
 
 class Context(Protocol):
-    def attend_self(self, layer: nn.Module, qkv: Tensor, dropout: float) -> Tensor: ...
+    def attend_self(
+        self, layer: nn.Module, qkv: Tensor, dropout: float, offsets: Tensor | None
+    ) -> Tensor: ...
     def attend_source(self, key_value: nn.Module, queries: Tensor) -> Tensor: ...
 
 
 def attend(
-    architecture: Architecture, parts: Sequence[Tensor], bias: Tensor, dropout: float = 0.0
+    architecture: Architecture,
+    parts: Sequence[Tensor],
+    bias: Tensor,
+    dropout: float = 0.0,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """Queries, keys, values and the result are [sentences, positions, heads * head_width]."""
     # CPU kernels for matrices this small are fastest in float32.
@@ -29,10 +35,23 @@ def attend(
     queries, keys, values = (
         part.to(dtype).unflatten(2, (architecture.heads, -1)).transpose(1, 2) for part in parts
     )
-    mixed = functional.scaled_dot_product_attention(
-        queries, keys, values, bias.to(dtype), dropout, scale=architecture.attention_scale
-    )
+    scale = architecture.attention_scale
+    if offsets is None:
+        mixed = functional.scaled_dot_product_attention(
+            queries, keys, values, bias.to(dtype), dropout, scale=scale
+        )
+    else:
+        near = _offset_vectors(offsets.to(dtype), queries.shape[2], keys.shape[2])
+        scores = queries @ keys.mT + torch.einsum("shqd,qkd->shqk", queries, near)
+        shares = functional.dropout((scores * scale + bias).softmax(3).to(dtype), dropout)
+        mixed = shares @ values + torch.einsum("shqk,qkd->shqd", shares, near)
     return mixed.transpose(1, 2).flatten(2)
+
+
+def _offset_vectors(offsets: Tensor, queries: int, keys: int) -> Tensor:
+    """[queries, keys, head_width], to add to keys and values (Shaw et al., 2018)."""
+    reach, positions = len(offsets) // 2, torch.arange(keys, device=offsets.device)
+    return offsets[(positions - positions[-queries:, None]).clamp(-reach, reach) + reach]
 
 
 def padding_bias(is_real: Tensor) -> Tensor:
@@ -62,11 +81,13 @@ class PackedContext:
         self._self_biases = [self_bias(group) for group in layout.groups]
         self._source_biases = [padding_bias(g.is_real) for g in source[0].groups] if source else []
 
-    def attend_self(self, layer: nn.Module, qkv: Tensor, dropout: float) -> Tensor:
+    def attend_self(
+        self, layer: nn.Module, qkv: Tensor, dropout: float, offsets: Tensor | None
+    ) -> Tensor:
         groups = zip(self._layout.padded(qkv), self._self_biases, strict=True)
         return self._layout.packed(
             [
-                attend(self._architecture, fused.chunk(3, dim=2), bias, dropout)
+                attend(self._architecture, fused.chunk(3, dim=2), bias, dropout, offsets)
                 for fused, bias in groups
             ]
         )
@@ -125,7 +146,9 @@ class IncrementalContext:
             self._states, self._source_bias = self._states[live], self._source_bias[live]
             self._memories = {layer: memory[live] for layer, memory in self._memories.items()}
 
-    def attend_self(self, layer: nn.Module, qkv: Tensor, dropout: float) -> Tensor:
+    def attend_self(
+        self, layer: nn.Module, qkv: Tensor, dropout: float, offsets: Tensor | None
+    ) -> Tensor:
         inner = qkv.shape[1] // 3
         history = qkv.new_empty(len(qkv), self.step + 1, 2 * inner)
         if self.step:
@@ -133,7 +156,7 @@ class IncrementalContext:
         history[:, -1] = qkv[:, inner:]
         self._history[layer] = history
         parts = (qkv[:, None, :inner], *history.chunk(2, dim=2))
-        return attend(self._architecture, parts, self._self_bias)[:, 0]
+        return attend(self._architecture, parts, self._self_bias, offsets=offsets)[:, 0]
 
     def attend_source(self, key_value: nn.Module, queries: Tensor) -> Tensor:
         if key_value not in self._memories:

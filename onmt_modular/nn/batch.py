@@ -21,9 +21,9 @@ class Batch:
     def __init__(self, examples: Sequence[Example], device: torch.device) -> None:
         self.order = sorted(range(len(examples)), key=lambda at: -example_size(examples[at]))
         examples = [examples[at] for at in self.order]
-        cuts = group_cuts([example_size(example) for example in examples], device)
+        self.cuts = cuts = group_cuts([example_size(example) for example in examples], device)
         self.sources = [source for source, _ in examples]
-        targets = [target for _, target in examples]
+        self.targets = targets = [target for _, target in examples]
         self.source_layout = Layout([len(source) for source in self.sources], cuts, device)
         self.target_layout = Layout([len(target) - 1 for target in targets], cuts, device)
         self.decoder_input = self.target_layout.pack([target[:-1] for target in targets])

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from onmt_modular.nn.attention import Context
+from onmt_modular.nn.dropout import dropout_mask
 from onmt_modular.nn.parts import Norm, Parts
 from onmt_modular.nn.sparse import is_sparse, relu_feed_forward
 from onmt_modular.weights.architecture import Activation
@@ -17,6 +18,8 @@ _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "silu": functional.silu,
 }
+_SPARSITY_CHECK_EVERY = 128  # calls; units fall silent as a new model trains
+_FEWEST_SPARSE_ROWS = 128
 
 
 class Sublayer(nn.Module):
@@ -34,7 +37,10 @@ class Sublayer(nn.Module):
 
     def forward(self, states: Tensor, context: Context) -> Tensor:
         change = self.branch(self.norm(states) if self._pre_norm else states, context)
-        states = states + functional.dropout(change, self._dropout, self.training)
+        if self.training and self._dropout:
+            states = states.addcmul(change, dropout_mask(change, self._dropout))
+        else:
+            states = states + change
         return states if self._pre_norm else self.norm(states)
 
 
@@ -42,11 +48,13 @@ class SelfAttention(Sublayer):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.qkv = parts.linear("qkv")
+        self.offsets = parts.linear("offsets") if parts["offsets"].arrays else None
         self._attention_dropout = parts.attention_dropout
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
         dropout = self._attention_dropout * self.training
-        return self.out(context.attend_self(self, self.qkv(states), dropout))
+        offsets = None if self.offsets is None else self.offsets.weight
+        return self.out(context.attend_self(self, self.qkv(states), dropout, offsets))
 
 
 class CrossAttention(Sublayer):
@@ -67,14 +75,17 @@ class FeedForward(Sublayer):
         self._activation = _ACTIVATIONS[parts.architecture.activation]
         plain_relu = parts.architecture.activation == "relu" and self.gate is None
         # Hardware with bf16 multiplies dense matrices too fast for sparsity to pay.
-        suits = plain_relu and parts.device.type == "cpu" and parts.precision != "bf16"
-        self._sparse: bool | None = None if suits else False  # None until the first batch shows
+        self._suits_sparse = plain_relu and parts.device.type == "cpu" and parts.precision != "bf16"
+        self._trained, self._sparse, self._calls = parts.trained, False, 0
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
-        if self._sparse is None:
-            self._sparse = is_sparse(self.inner.product(states.detach()).relu())
-        if self._sparse:
-            return relu_feed_forward(states, self.inner, self.out)
+        # Weights that train must be transposed for each call, which single positions do not repay.
+        if self._suits_sparse and not (self._trained and len(states) < _FEWEST_SPARSE_ROWS):
+            if self._calls % _SPARSITY_CHECK_EVERY == 0:
+                self._sparse = is_sparse(self.inner.product(states.detach()).relu())
+            self._calls += 1
+            if self._sparse:
+                return relu_feed_forward(states, self.inner, self.out)
         hidden = self._activation(self.inner(states))
         return self.out(hidden if self.gate is None else hidden * self.gate(states))
 

@@ -1,4 +1,4 @@
-"""MoNMT (Pang et al., 2024): a frozen Enc, a small trained Trans, and a frozen Dec."""
+"""MoNMT (Pang et al., 2024): Enc, Trans and Dec. Either Trans trains, or Enc and Dec do."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,17 +10,17 @@ from onmt_modular.nn.attention import IncrementalContext, PackedContext
 from onmt_modular.nn.batch import Batch, Example, Ids
 from onmt_modular.nn.layers import Layers
 from onmt_modular.nn.layout import Layout, group_cuts
-from onmt_modular.nn.parts import FrozenLinear, Parts
+from onmt_modular.nn.parts import Parts
 from onmt_modular.nn.precision import Precision
 from onmt_modular.nn.stack import Stack
-from onmt_modular.weights.architecture import Arrays, Weights
-from onmt_modular.weights.trans import trans_depth, with_trans
+from onmt_modular.weights.architecture import Array, Arrays, Weights, map_tied
+from onmt_modular.weights.trans import last_encoder_norm, trans_depth, with_trans
 
 CPU = torch.device("cpu")
 
 
 class ModularModel(nn.Module):
-    """Its only parameters are those of Trans; the backbone is held as constants."""
+    """What does not train is held as constants, not as parameters."""
 
     def __init__(
         self,
@@ -30,29 +30,44 @@ class ModularModel(nn.Module):
         device: torch.device = CPU,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
+        *,
+        train_backbone: bool = False,
+        backbone_dropout: bool = False,
     ) -> None:
         super().__init__()
         self.architecture, self.precision, self.device = backbone.architecture, precision, device
-        frozen = Parts(self.architecture, with_trans(backbone, trans).arrays, precision, device)
-        trained = replace(
-            frozen, arrays=trans, trained=True, dropout=dropout, attention_dropout=attention_dropout
+        self.trains_backbone, self._start = train_backbone, trans or backbone.arrays
+        trained = Parts(
+            self.architecture, trans, precision, device, True, dropout, attention_dropout
         )
-        self.encoder = Stack(frozen["encoder"], self.architecture.encoder_layers, causal=False)
+        parts = replace(trained, arrays=with_trans(backbone, trans).arrays, trained=train_backbone)
+        if not (train_backbone or backbone_dropout):
+            parts = replace(parts, dropout=0.0, attention_dropout=0.0)
+        self.encoder_is_constant = not (train_backbone or parts.dropout or parts.attention_dropout)
+        self.encoder = Stack(parts["encoder"], self.architecture.encoder_layers, causal=False)
         self.trans = Layers(trained, range(trans_depth(trans)))
-        self.decoder = Stack(frozen["decoder"], self.architecture.decoder_layers, causal=True)
-        output = frozen["output"]
-        self.output = FrozenLinear(output.tensor("weight"), output.optional("bias"), precision)
+        self.decoder = Stack(parts["decoder"], self.architecture.decoder_layers, causal=True)
+        self.output = parts.linear("output")
+        self._moved_norm = None
+        if trans and not self.architecture.pre_norm:
+            moved = replace(parts, arrays=last_encoder_norm(backbone))
+            self._moved_norm = moved.constant("weight"), moved.constant("bias")
 
-    def trans_arrays(self) -> Arrays:
-        return {name: value.cpu().numpy().copy() for name, value in self.trans.state_dict().items()}
+    def trained_arrays(self) -> Arrays:
+        """Trans, or all of the backbone if that trains."""
+        now = (self if self.trains_backbone else self.trans).state_dict()
+
+        def value(name: str) -> Array:
+            return now[name].cpu().numpy().copy() if name in now else self._start[name]
+
+        return map_tied(self._start, value)
 
     def layout(self, sources: Sequence[Ids]) -> Layout:
         lengths = [len(source) for source in sources]
         return Layout(lengths, group_cuts(lengths, self.device), self.device)
 
-    @torch.no_grad()
     def encode(self, sources: Sequence[Ids], layout: Layout) -> Tensor:
-        """Enc: [source rows, width]"""
+        """Enc: [source rows, width], as Trans reads it"""
         states = self.encoder.embed(layout.pack(sources), layout.positions())
         result: Tensor = self.encoder.layers(states, self._encoder_context(layout))
         return result
@@ -62,12 +77,19 @@ class ModularModel(nn.Module):
         result: Tensor = self.encoder.final_norm(self.trans(encoded, self._encoder_context(layout)))
         return result
 
-    def forward(self, batch: Batch, encoded: Tensor | None = None) -> Tensor:
+    def without_trans(self, encoded: Tensor) -> Tensor:
+        """The bare backbone's encoder output: [source rows, width]"""
+        if self._moved_norm is not None:
+            return encoded * self._moved_norm[0] + self._moved_norm[1]
+        result: Tensor = self.encoder.final_norm(encoded)
+        return result
+
+    def forward(self, batch: Batch, transferred: Tensor | None = None) -> Tensor:
         """[target tokens, width], ready for the output layer"""
-        if encoded is None:
+        if transferred is None:
             encoded = self.encode(batch.sources, batch.source_layout)
-        source = (batch.source_layout, self.transfer(encoded, batch.source_layout))
-        layout = batch.target_layout
+            transferred = self.transfer(encoded, batch.source_layout)
+        source, layout = (batch.source_layout, transferred), batch.target_layout
         context = PackedContext(self.architecture, layout, self.decoder.position_bias, source)
         states = self.decoder.embed(batch.decoder_input, layout.positions())
         return self._finish(self.decoder.layers(states, context))[: layout.tokens]

@@ -1,6 +1,6 @@
 """Linear maps and norms, frozen or trained, built from named arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,13 +24,20 @@ class Parts:
     trained: bool = False
     dropout: float = 0.0
     attention_dropout: float = 0.0
+    parameters: dict[int, Tensor] = field(default_factory=dict)  # by array, so that ties hold
 
     def __getitem__(self, name: str) -> "Parts":
         return replace(self, arrays=under(name, self.arrays))
 
     def tensor(self, name: str) -> Tensor:
-        tensor = torch.from_numpy(self.arrays[name]).to(self.device)
-        return nn.Parameter(tensor.clone()) if self.trained else tensor
+        if not self.trained:
+            return self.constant(name)
+        if (key := id(self.arrays[name])) not in self.parameters:
+            self.parameters[key] = nn.Parameter(self.constant(name).clone())
+        return self.parameters[key]
+
+    def constant(self, name: str) -> Tensor:
+        return torch.from_numpy(self.arrays[name]).to(self.device)
 
     def optional(self, name: str) -> Tensor | None:
         return self.tensor(name) if name in self.arrays else None

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from onmt_modular.nn.dropout import dropout_mask
 from onmt_modular.nn.layers import Layers
 from onmt_modular.nn.parts import Norm, Parts
 
@@ -14,8 +15,14 @@ class Stack(nn.Module):
         super().__init__()
         self._architecture, self._causal = parts.architecture, causal
         self.embedding = parts.tensor("embedding")
-        self.positions = parts.optional("positions")
-        self.relative_bias = parts.optional("relative_bias")
+        # Position tables never train, which keeps attention on its fused kernel.
+        self.positions, self.relative_bias = (
+            parts.constant(name) if name in parts.arrays else None
+            for name in ("positions", "relative_bias")
+        )
+        norm = parts["embedding_norm"]
+        self.embedding_norm = Norm(norm) if norm.arrays else nn.Identity()
+        self._dropout = parts.dropout
         self.layers = Layers(parts["layers"], range(depth))
         self.final_norm = (
             Norm(parts["final_norm"]) if parts.architecture.pre_norm else nn.Identity()
@@ -24,7 +31,12 @@ class Stack(nn.Module):
     def embed(self, ids: Tensor, positions: Tensor | int) -> Tensor:
         """[rows] -> [rows, width]"""
         states = self.embedding.index_select(0, ids) * self._architecture.embedding_scale
-        return states if self.positions is None else states + self.positions[positions]
+        if self.positions is not None:
+            states = states + self.positions[positions]
+        states = self.embedding_norm(states)
+        if self.training and self._dropout:
+            return states * dropout_mask(states, self._dropout)
+        return states
 
     def position_bias(self, queries: range, keys: range) -> Tensor:
         """[1, heads or 1, queries, keys]: T5's relative bias, and a decoder's causal mask."""

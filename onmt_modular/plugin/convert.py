@@ -26,6 +26,6 @@ def average() -> None:
     parser = ArgumentParser()
     parser.add_argument("-models", "-m", nargs="+", required=True)
     parser.add_argument("-output", "-o", required=True)
-    parser.add_argument("-fp32", "-f", action="store_true", help="Trans is always float32")
+    parser.add_argument("-fp32", "-f", action="store_true", help="Weights are always float32")
     opt = parser.parse_args()
     checkpoint.average(opt.models).save(opt.output)

@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import yaml
@@ -12,14 +12,16 @@ from onmt.utils.parse import ArgumentParser
 
 from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.nn.batch import Example, example_size
+from onmt_modular.plugin.noise import NOISE
 from onmt_modular.plugin.options import TOKENIZE
 from onmt_modular.text.codec import Codec
 from onmt_modular.training.corpus import CorpusFiles, Pair
+from onmt_modular.weights.languages import Direction
 
 logger = logging.getLogger("onmt")
 
 VALID = "valid"
-_KEYS = ("path_src", "path_tgt", "weight", "transforms", "encoding")
+_KEYS = ("path_src", "path_tgt", "lang", "weight", "transforms", "encoding")
 # These bring a vocabulary or markup of their own, which translation would not apply.
 _UNFIT_TRANSFORMS = {
     *("sentencepiece", "bpe", "onmt_tokenize", "bart", "switchout", "tokenmask", "inferfeats"),
@@ -38,8 +40,9 @@ class DataSection:
             raise ModularError("`data` needs a corpus to train on: NAME: {path_src:, path_tgt:}")
         self.entries = {str(name): _entry(name, entry, opt) for name, entry in section.items()}
         self.files = {name: _files(name, each, opt.encoding) for name, each in self.entries.items()}
-        # Valid is scored as translation sees it: whole and unchanged.
-        self.transforms = {n: e["transforms"] for n, e in self.entries.items() if n != VALID}
+        self.transforms = {name: entry["transforms"] for name, entry in self.entries.items()}
+        if VALID in self.files:  # it is scored as translation sees it: whole and unchanged
+            self.transforms[VALID] = _transform_names([], "lang" in self.entries[VALID])
 
     def transform_options(self) -> set[str]:
         return _options_of(name for names in self.transforms.values() for name in names)
@@ -48,23 +51,31 @@ class DataSection:
 class Preparation:
     """Pairs of text to examples, through each corpus's transforms."""
 
-    def __init__(self, section: DataSection, opt: Any, codec: Codec) -> None:
-        self._codec = codec
+    def __init__(
+        self,
+        section: DataSection,
+        opt: Any,
+        directions: Mapping[str, Direction],
+        codec_for: Callable[[Direction], Codec],
+    ) -> None:
+        self._codecs = {corpus: codec_for(direction) for corpus, direction in directions.items()}
         self._reported: set[str] = set()
         opt.data = section.entries  # where transforms look for a corpus's own settings
         self._pipes = {}
         for corpus, names in section.transforms.items():
             # Some transforms read only the global options, so each corpus gets its own set.
-            own = Namespace(**{**vars(opt), **section.entries[corpus]})
+            direction = directions[corpus]
+            languages = {"src_lang": direction.source, "tgt_lang": direction.target}
+            own = Namespace(**{**vars(opt), **languages, **section.entries[corpus]})
             transforms = [AVAILABLE_TRANSFORMS[name](own) for name in names]
-            transforms[names.index(TOKENIZE)].codec = codec
+            transforms[names.index(TOKENIZE)].codec = self._codecs[corpus]
             for transform in transforms:
                 transform._validate_options(own)
                 transform.warm_up()
             self._pipes[corpus] = TransformPipe.build_from(transforms)
 
     def __call__(self, corpus: str, pairs: list[Pair]) -> list[Example]:
-        pipe, dropped = self._pipes[corpus], Counter[str]()
+        pipe, codec, dropped = self._pipes[corpus], self._codecs[corpus], Counter[str]()
         bucket = [(_stock_example(pair, corpus, at), pipe, corpus) for at, pair in enumerate(pairs)]
         context = {"stats": pipe.statistics, "corpus_name": corpus}
         for transform in pipe.transforms:
@@ -73,11 +84,9 @@ class Preparation:
             is_tokenizer = isinstance(transform, AVAILABLE_TRANSFORMS[TOKENIZE])
             reason = "text that the vocabulary cannot spell" if is_tokenizer else repr(transform)
             dropped[reason] += before - len(bucket)
-        examples = [
-            self._codec.tokenizer.example(each["src"], each["tgt"]) for each, _, _ in bucket
-        ]
-        kept = [each for each in examples if example_size(each) <= self._codec.max_positions]
-        dropped[f"over {self._codec.max_positions} pieces"] += len(examples) - len(kept)
+        examples = [codec.tokenizer.example(each["src"], each["tgt"]) for each, _, _ in bucket]
+        kept = [each for each in examples if example_size(each) <= codec.max_positions]
+        dropped[f"over {codec.max_positions} pieces"] += len(examples) - len(kept)
         if corpus not in self._reported and +dropped:
             self._reported.add(corpus)
             reasons = "; ".join(f"{count:,} for {reason}" for reason, count in (+dropped).items())
@@ -96,7 +105,7 @@ def _entry(name: str, entry: Any, opt: Any) -> dict[str, Any]:
         raise ModularError(f"The corpus '{name}' must be a mapping with path_src and path_tgt.")
     # The option parser hands the section over as Python's text for it, an empty value as None.
     given = {key: value for key, value in entry.items() if value not in (None, "None")}
-    transforms = _transform_names(given.get("transforms", opt.transforms))
+    transforms = _transform_names(given.get("transforms", opt.transforms), "lang" in given)
     known = {*_KEYS, *_options_of(name for name in transforms if name != TOKENIZE)}
     for key in entry.keys() - known:
         hint = did_you_mean(str(key), known)
@@ -110,9 +119,17 @@ def _options_of(transforms: Iterable[str]) -> set[str]:
 
 
 def _files(name: str, entry: dict[str, Any], encoding: str | None) -> CorpusFiles:
-    for key in ("path_src", "path_tgt"):
+    language = entry.get("lang")
+    if language is not None and not isinstance(language, str):
+        raise ModularError(
+            f"The corpus '{name}' needs a code for `lang`, in quotes if it is \"no\"."
+        )
+    if language and "path_tgt" in entry:
+        raise ModularError(f"The corpus '{name}' has `lang`, so it is denoised: remove `path_tgt`.")
+    for key in ("path_src",) if language else ("path_src", "path_tgt"):
         if not isinstance(entry.get(key), str):
-            raise ModularError(f"The corpus '{name}' needs `{key}`, the path of a text file.")
+            hint = ", or `lang` if it is text to denoise" * (key == "path_tgt")
+            raise ModularError(f"The corpus '{name}' needs `{key}`, the path of a text file{hint}.")
     weight = entry.get("weight", 1)
     if type(weight) is not int or weight < 1:
         raise ModularError(
@@ -120,10 +137,10 @@ def _files(name: str, entry: dict[str, Any], encoding: str | None) -> CorpusFile
             "for half as much of one corpus, give the others 2."
         )
     encoding = entry.get("encoding") or encoding or "utf-8"
-    return CorpusFiles(name, entry["path_src"], entry["path_tgt"], weight, encoding)
+    return CorpusFiles(name, entry["path_src"], entry.get("path_tgt"), weight, encoding, language)
 
 
-def _transform_names(listed: object) -> list[str]:
+def _transform_names(listed: object, denoised: bool) -> list[str]:
     names = [str(name) for name in (listed if isinstance(listed, list) else [listed])]
     for name in names:
         if name not in AVAILABLE_TRANSFORMS:
@@ -131,4 +148,8 @@ def _transform_names(listed: object) -> list[str]:
             raise ModularError(f"'{name}' is not a transform.{hint}")
         if name in _UNFIT_TRANSFORMS:
             raise ModularError(f"The transform '{name}' cannot apply: a backbone tokenizes itself.")
-    return names if TOKENIZE in names else [*names, TOKENIZE]
+    names += [NOISE] * (denoised and NOISE not in names)
+    noise_at = names.index(NOISE) if NOISE in names else len(names)
+    if TOKENIZE in names[noise_at:]:
+        raise ModularError(f"The transform '{NOISE}' must come after '{TOKENIZE}'.")
+    return names if TOKENIZE in names else [*names[:noise_at], TOKENIZE, *names[noise_at:]]

@@ -1,5 +1,6 @@
 """The modular model behind OpenNMT-py's registered encoder and decoder interfaces."""
 
+import math
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
@@ -18,9 +19,9 @@ from onmt_modular.errors import ModularError
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import Precision, has_onednn
 from onmt_modular.plugin.options import MODEL_TYPE
-from onmt_modular.runtime.models import load_checkpoint
+from onmt_modular.runtime.models import load_module
 from onmt_modular.text.codec import Codec
-from onmt_modular.weights.backbone import Backbone
+from onmt_modular.zoo.catalog import Catalog
 
 Loaded = tuple[dict[str, Any], NMTModel, Namespace]
 
@@ -53,16 +54,18 @@ class ModularEncoder(EncoderBase):
 class ModularDecoder(DecoderBase):
     """Dec, one position at a time."""
 
-    def __init__(self, model: ModularModel) -> None:
+    def __init__(self, model: ModularModel, opening: list[int]) -> None:
         super().__init__(attentional=False)
-        self.model = model
+        self.model, self._opening = model, opening
 
     @classmethod
     def from_opt(cls, opt: Any, embeddings: Any = None) -> "ModularDecoder":
-        return cls(opt.modular_model)
+        return cls(opt.modular_model, opt.codec.tokenizer.opening)
 
     def init_state(self, src: Tensor, enc_out: Tensor, lengths: Tensor) -> None:
         self._context = self.model.start_decoding(enc_out, lengths)
+        for forced in self._opening[:-1]:  # the search starts from the last
+            self.model.decode_step(torch.full_like(lengths, forced), self._context)
 
     def map_state(self, choose: Callable[[Tensor, int], Tensor]) -> None:
         self._context.select(lambda rows: choose(rows, 0))
@@ -84,16 +87,19 @@ def as_stock_model(model: ModularModel, codec: Codec) -> Loaded:
         codec=codec,
     )
     stock = NMTModel(build_encoder(model_opt, None), build_decoder(model_opt, None))
-    stock.generator = lambda states: model.output(states).float()
-    vocabulary = pyonmttok.build_vocab_from_tokens(codec.tokenizer.vocabulary)
-    vocabulary.default_id = codec.tokenizer.unknown_id
-    start = codec.tokenizer.settings.start
+    tokenizer = codec.tokenizer
+    banned = torch.tensor(tokenizer.target.ids(tokenizer.settings.banned)).to(
+        model.device, torch.long
+    )
+    stock.generator = lambda states: model.output(states).float().index_fill_(-1, banned, -math.inf)
+    vocabulary = pyonmttok.build_vocab_from_tokens(tokenizer.vocabulary)
+    vocabulary.default_id = tokenizer.unknown_id
+    start = tokenizer.vocabulary[tokenizer.opening[-1]]
     return {"src": vocabulary, "tgt": vocabulary, "decoder_start_token": start}, stock, model_opt
 
 
 def load_for_translation(opt: Any, name: str) -> Loaded:
-    module = load_checkpoint(name).module
-    backbone = Backbone.matching(module.backbone, opt.backbone)
+    module, backbone = load_module(name, Catalog(), opt.backbone)
     device = cuda_or_cpu(opt.gpu_ranks[0] if opt.gpu_ranks else opt.gpu)
     if opt.precision == "fp16" or (opt.precision == "int8" and not has_onednn(device)):
         raise ModularError(f"`precision: {opt.precision}` is not available here. Use fp32.")

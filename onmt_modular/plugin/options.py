@@ -27,6 +27,11 @@ _OUR_CHOICES = {
 _TRAINING_OPTIONS: dict[str, dict[str, Any]] = {
     "trans_layers": {"type": int, "help": "Depth of Trans: 1, or 3 for a new direction."},
     "trans_init": {"choices": ["identity", "random"], "help": "How Trans starts: identity."},
+    "gram_weight": {"type": float, "help": "Weight of the Gram-matrix loss: 0."},
+    "train_backbone": {"action": "store_true", "help": "Train Enc and Dec, with no Trans."},
+    "backbone_dropout": {"action": "store_true", "help": "Dropout in frozen Enc and Dec too."},
+    "absolute_rate": {"action": "store_true", "help": "Do not scale steps to the weights' size."},
+    "post_norm": {"action": "store_true", "help": "With a random backbone: norms after sublayers."},
     "encoder_cache_mb": {"type": int, "help": "Memory for the frozen encoder's outputs: 768."},
     "full_softmax": {"action": "store_true", "help": "Train on the whole output vocabulary."},
 }
@@ -91,10 +96,10 @@ def chosen_options(opt: Any, accepted: set[str], implied: Mapping[str, Any]) -> 
             continue
         if name not in implied:
             raise ModularError(
-                f"`{name}` does not apply to a model on a frozen backbone. Remove it."
+                f"`{name}` does not apply to this model with a `backbone`. Remove it."
             )
         if chosen.pop(name) != implied[name]:
-            raise ModularError(f"With a frozen backbone, `{name}` can only be {implied[name]}.")
+            raise ModularError(f"With this `backbone`, `{name}` can only be {implied[name]}.")
     return chosen
 
 
@@ -168,4 +173,4 @@ def _settle_training(opt: Any) -> None:
         raise ModularError("Set `gpu_ranks: [0]`, and choose the GPU with CUDA_VISIBLE_DEVICES.")
     for name in ("dropout", "attention_dropout", "accum_count", "dropout_steps", "accum_steps"):
         if len(getattr(opt, name)) != 1:
-            raise ModularError(f"With a frozen backbone, `{name}` takes one value, not a schedule.")
+            raise ModularError(f"With a `backbone`, `{name}` takes one value, not a schedule.")

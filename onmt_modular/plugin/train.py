@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,47 +12,23 @@ from onmt.utils.optimizers import make_learning_rate_decay_fn
 
 from onmt_modular.errors import ModularError
 from onmt_modular.hardware import available_cores
+from onmt_modular.nn.modular import ModularModel
 from onmt_modular.plugin.data import VALID, DataSection, Preparation
 from onmt_modular.plugin.model import cuda_or_cpu
-from onmt_modular.plugin.options import MODEL_TYPE, chosen_options
+from onmt_modular.plugin.training_options import training_options
 from onmt_modular.plugin.translate import greedy_translation
 from onmt_modular.runtime.models import load_checkpoint
+from onmt_modular.storage import whole_file
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.history import refuse_replacing
-from onmt_modular.training.optimizers import OPTIMIZERS
-from onmt_modular.training.processes import (
-    local_rank,
-    process_group,
-    rank_and_world_size,
-    shared_random_seed,
-)
+from onmt_modular.training.new_backbone import RANDOM
+from onmt_modular.training.processes import local_rank, process_group, rank_and_world_size
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.run import Data, Run, build_model
-from onmt_modular.training.start import start_fresh, start_from
+from onmt_modular.training.start import Start, start_fresh, start_from
 from onmt_modular.training.validation import Validation
 
 logger = logging.getLogger("onmt")
-
-_ACCEPTED = {
-    *("backbone", "src_lang", "tgt_lang", "data", "transforms", "encoding", "skip_empty_level"),
-    *("save_model", "train_from", "reset_optim", "log_file", "tensorboard", "tensorboard_log_dir"),
-    *("world_size", "gpu_ranks"),
-    # These cannot change a result, and are common in configs that users already have.
-    *("num_workers", "prefetch_factor", "overwrite", "save_data"),
-}
-_IMPLIED = {
-    "encoder_type": MODEL_TYPE,
-    "decoder_type": MODEL_TYPE,
-    "freeze_encoder": True,
-    "freeze_decoder": True,
-    "param_init": 0,
-    "normalization": "tokens",
-    "save_format": "pytorch",
-    "parallel_mode": "data_parallel",
-    "accum_steps": [0],
-    "dropout_steps": [0],
-    "batch_size_multiple": 1,
-}
 
 
 def train(opt: Any, device_id: int) -> None:
@@ -65,49 +42,40 @@ def train(opt: Any, device_id: int) -> None:
 
 def _train(opt: Any, device: torch.device) -> None:
     section = DataSection(opt)
-    options = _options(opt, section)
+    earlier = load_checkpoint(opt.train_from) if opt.train_from else None
+    options = training_options(opt, section, earlier)
     is_first = rank_and_world_size()[0] == 0
     if not is_first:
         logger.setLevel(logging.WARNING)
     corpora = {name: Corpus(files) for name, files in section.files.items()}
     for corpus in corpora.values():
         _report(corpus, opt.skip_empty_level)
-    start = (
-        start_from(load_checkpoint(opt.train_from), options)
-        if opt.train_from
-        else start_fresh(options)
-    )
-    if opt.train_from:
-        refuse_replacing(opt.train_from, opt.save_model, start.step, start.recipe.train_steps)
-    direction, recipe = start.module.direction, start.recipe
-    opt.backbone = start.module.backbone.name
-    opt.src_lang, opt.tgt_lang = direction.source, direction.target
-    codec, model = start.backbone.codec(direction), build_model(start, device)
-    valid, translate = corpora.pop(VALID, None), greedy_translation(model, codec)
-    validation = Validation(valid, codec, direction.target, recipe, translate) if valid else None
-    data = Data(list(corpora.values()), Preparation(section, opt, codec), validation)
-    run = Run(start, model, data, opt.save_model)
+    training = [corpus for name, corpus in corpora.items() if name != VALID]
+    start = start_from(earlier, options, training) if earlier else start_fresh(options, training)
+    del earlier  # a whole model's is large
+    recipe, opt.backbone = start.recipe, start.module.backbone.name
+    for needed in (opt.train_from, opt.backbone):
+        refuse_replacing(needed, opt.save_model, start.step, recipe.train_steps)
+    model = build_model(start, device)
+    run = Run(start, model, _data(start, model, corpora, section, opt), opt.save_model)
+    if is_first and start.whole and opt.backbone == RANDOM and not opt.src_subword_model:
+        with whole_file(f"{opt.save_model}.spm") as draft:
+            draft.write_bytes(*start.whole.files.values())
     run.train(_rate_factor(recipe, model.architecture.width), _curves(opt) if is_first else None)
 
 
-def _options(opt: Any, section: DataSection) -> dict[str, Any]:
-    accepted = _ACCEPTED | Recipe.option_names() | section.transform_options()
-    options = chosen_options(opt, accepted, _IMPLIED)
-    for name in options.keys() & {"dropout", "attention_dropout", "accum_count"}:
-        (options[name],) = options[name]
-    for name in ("valid_metrics", "early_stopping_criteria"):
-        if listed := options.pop(name, None):
-            options[name] = tuple(listed)
-    if options.get("seed", 0) < 0:  # OpenNMT-py's way to ask for any seed
-        options["seed"] = shared_random_seed()
-    if options.get("model_dtype") == "fp16":
-        raise ModularError("`model_dtype: fp16` overflows on common backbones. Use bf16.")
-    if options.get("optim", Recipe.optim) not in OPTIMIZERS:
-        raise ModularError(f"With a frozen backbone, `optim` takes {', '.join(OPTIMIZERS)}.")
-    for name in ("src_lang", "tgt_lang"):
-        if options.get(name, "").lower() == "false":
-            raise ModularError(f'YAML reads a bare no as false. Write `{name}: "no"`.')
-    return options
+def _data(
+    start: Start, model: ModularModel, corpora: dict[str, Corpus], section: DataSection, opt: Any
+) -> Data:
+    directions = {name: start.direction_of(corpus) for name, corpus in corpora.items()}
+    codec_for = cache(start.backbone.codec)
+    prepare, validation = Preparation(section, opt, directions, codec_for), None
+    if VALID in corpora:
+        translate = greedy_translation(model, codec_for(directions[VALID]))
+        language = directions[VALID].target
+        validation = Validation(corpora[VALID], prepare, language, start.recipe, translate)
+    training = [corpus for name, corpus in corpora.items() if name != VALID]
+    return Data(training, codec_for(start.module.direction).tokenizer, prepare, validation)
 
 
 def _report(corpus: Corpus, skip_empty_level: str) -> None:

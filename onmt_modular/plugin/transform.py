@@ -8,20 +8,22 @@ from onmt.transforms import Transform, register_transform
 from onmt_modular.errors import ModularError, exit_on_error
 from onmt_modular.plugin.options import TOKENIZE
 from onmt_modular.text.codec import Codec
-from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.languages import Direction
+from onmt_modular.zoo.backbones import find_backbone
+from onmt_modular.zoo.catalog import Catalog
 
 
 @register_transform(name=TOKENIZE)
 class BackboneTokenize(Transform):
-    """`backbone` implies it as the last transform. List it to run others on pieces, after it."""
+    """`backbone` implies it, last or before the noise. List it to run others on pieces."""
 
     @classmethod
     def add_options(cls, parser: Any) -> None:
         parser.add_argument_group("Transform/Backbone").add(
             "--backbone",
             "-backbone",
-            help="Hub name or folder of the frozen model. For a trained module: where it is now.",
+            help="Hub name, zoo name, folder or checkpoint of Enc and Dec, or random for new "
+            "ones. For a trained module: where its backbone is now.",
         )
 
     @classmethod
@@ -32,8 +34,17 @@ class BackboneTokenize(Transform):
 
     @cached_property
     def codec(self) -> Codec:
-        return Backbone(self.opts.backbone).codec(Direction(self.opts.src_lang, self.opts.tgt_lang))
+        return find_backbone(self.opts.backbone, Catalog()).codec(
+            Direction(self.opts.src_lang, self.opts.tgt_lang)
+        )
 
     def apply(self, example: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any] | None:
         pair = self.codec.encode_pair(" ".join(example["src"]), " ".join(example["tgt"]))
-        return None if pair is None else {**example, "src": pair[0], "tgt": pair[1]}
+        if pair is None:
+            return None
+        tokenizer = self.codec.tokenizer
+        frame = (
+            len(tokenizer.settings.source_prefix),
+            len(tokenizer.source_suffix),
+        )  # kept from noise
+        return {**example, "src": pair[0], "tgt": pair[1], "frame": frame}

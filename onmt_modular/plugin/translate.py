@@ -73,8 +73,8 @@ class Search:
     def _search(self, sources: list[Pieces]) -> list[list[Hypothesis]]:
         tokenizer = self.codec.tokenizer
         limit = self._chosen.get("max_length") or self.codec.output_limit(sources[0])
-        self._stock.max_length = min(limit, self.codec.max_positions - 1)
-        ids = [torch.tensor(tokenizer.ids(source)) for source in sources]
+        self._stock.max_length = min(limit, self.codec.max_positions - len(tokenizer.opening))
+        ids = [torch.tensor(tokenizer.source.ids(source)) for source in sources]
         batch = {
             "src": pad_sequence(ids, batch_first=True)[:, :, None].to(self._device),
             "srclen": torch.tensor([len(source) for source in sources], device=self._device),

@@ -49,17 +49,23 @@ class LoadedModel:
             pending += self._submit(batch, beam)
             if progress:
                 progress(sum(map(len, batch)) / total)
-        return [[Hypothesis(result.result().hypotheses[0])] for result in pending]
+        forced = len(self.codec.tokenizer.settings.target_prefix)
+        return [[Hypothesis(result.result().hypotheses[0][forced:])] for result in pending]
 
     def _submit(self, batch: list[Pieces], beam: int) -> list["ctranslate2.AsyncTranslationResult"]:
+        settings = self.codec.tokenizer.settings
+        prefix = settings.target_prefix
         return list(
             self._translator.translate_batch(
                 batch,
+                target_prefix=[prefix] * len(batch) if prefix else None,
+                suppress_sequences=[[piece] for piece in settings.banned],
                 asynchronous=True,
                 beam_size=beam,
                 use_vmap=self._fast,
                 max_input_length=0,
-                max_decoding_length=self.codec.output_limit(batch[0]),
+                min_decoding_length=len(prefix) + 1,
+                max_decoding_length=len(prefix) + self.codec.output_limit(batch[0]),
                 disable_unk=not self.codec.spelling.reads_unknown,
             )
         )

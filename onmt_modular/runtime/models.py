@@ -19,6 +19,7 @@ from onmt_modular.zoo.index import is_name
 
 if TYPE_CHECKING:
     from onmt_modular.text.shortlist import Shortlist
+    from onmt_modular.weights.backbone import Backbone
     from onmt_modular.weights.checkpoint import Checkpoint
     from onmt_modular.weights.module import Module
 
@@ -40,6 +41,27 @@ def load_checkpoint(model: StrPath, catalog: Catalog | None = None) -> "Checkpoi
     if Path(model).is_dir():
         raise ModularError(f"{model} is a folder. This needs a checkpoint or a zoo name.")
     return Checkpoint.load(model)
+
+
+def load_module(
+    model: StrPath, catalog: Catalog, backbone: str | None = None
+) -> tuple["Module", "Backbone"]:
+    """A model that translates, with the backbone that it runs on."""
+    from onmt_modular.weights.backbone import Backbone
+    from onmt_modular.zoo.backbones import matching_backbone
+
+    checkpoint = load_checkpoint(model, catalog)
+    module = checkpoint.module
+    if checkpoint.whole and backbone is None:
+        found = Backbone(module.backbone.name, model=checkpoint.whole)
+    else:
+        found = matching_backbone(module.backbone, catalog, backbone)
+    direction = module.direction
+    if not (module.trans or direction.source != direction.target or found.translates(direction)):
+        raise ModularError(
+            f"{model} has only learnt to denoise. Name it as the `backbone` of a training config."
+        )
+    return module, found
 
 
 def export_model(
@@ -99,17 +121,16 @@ def _export(
 ) -> None:
     from onmt_modular.export.folder import export_module
     from onmt_modular.export.parity import Probes
-    from onmt_modular.weights.backbone import Backbone
 
     entry = catalog.find(os.fspath(model)) if is_zoo_name(model) else None
-    module, probes = load_checkpoint(model, catalog).module, None
+    (module, found), probes = load_module(model, catalog, backbone), None
     if entry and entry.listing.kind == entry.description.get("kind"):
         with entry.reading(DESCRIPTION):
             probes = Probes(**entry.description["probes"])
     own_shortlist = entry.shortlist() if entry and with_shortlist else None
     export_module(
         module,
-        Backbone.matching(module.backbone, backbone),
+        found,
         output,
         quantization,
         probes=probes,

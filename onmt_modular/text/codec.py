@@ -57,7 +57,7 @@ class Codec:
         self._protector = Protector(tokenizer)
         self.spelling = Spelling(tokenizer, target_language)
         self._longest = min(_LONGEST_SEGMENT, max_positions // 2)
-        self._joiner = "" if target_language.startswith(_UNSPACED_LANGUAGES) else " "
+        self._joiner = "" if target_language in _UNSPACED_LANGUAGES else " "
 
     def translate(
         self, lines: Sequence[str], engine: Engine, n_best: int = 1
@@ -85,14 +85,14 @@ class Codec:
 
     def output_limit(self, source: Sequence[str]) -> int:
         """More pieces than any real translation has; it only stops a model that loops."""
-        return min(2 * len(source) + 32, self.max_positions - 1)
+        return min(2 * len(source) + 32, self.max_positions - len(self.tokenizer.opening))
 
     def encode_pair(self, source: str, target: str) -> tuple[list[str], list[str]] | None:
         """A training pair as pieces, or None if the vocabulary cannot spell a side."""
         protected = self._protector.protect(clean(source))
         reference = self._protector.protect_target(clean(target), protected)
         pieces = self.tokenizer.target_pieces(self.spelling.for_model(reference))
-        if not (protected.has_words() and self.tokenizer.knows(pieces)):
+        if not (protected.has_words() and self.tokenizer.target.knows(pieces)):
             return None
         return self.tokenizer.source_pieces(protected.text), pieces
 

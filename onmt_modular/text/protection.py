@@ -143,7 +143,7 @@ class Protector:
     def _is_foreign(self, character: str) -> bool:
         if character.isspace():
             return False
-        reading = self._tokenizer.source_reading(character)
+        reading = self._tokenizer.source.reading(character)
         harmless = unicodedata.decomposition(character).startswith(_HARMLESS_REWRITES)
         return reading is None or (reading != character and not harmless)
 

@@ -23,11 +23,9 @@ class Shortlist:
     links: NDArray[np.int32]  # [2, links]: a source id, and a target id that it allows
 
     @classmethod
-    def learn(
-        cls, pairs: Sequence[tuple[Sequence[int], Sequence[int]]], vocabulary_size: int
-    ) -> "Shortlist":
+    def learn(cls, pairs: Sequence[tuple[Sequence[int], Sequence[int]]]) -> "Shortlist":
         """Link each source piece to the target pieces that its sentences are likely to hold."""
-        sources, targets = (_presence(side, vocabulary_size) for side in zip(*pairs, strict=True))
+        sources, targets = map(_presence, zip(*pairs, strict=True))
         target_counts = targets.sum(0)
         frequent = np.argsort(-target_counts, kind="stable")[:_FREQUENT]
         frequent = frequent[target_counts[frequent] > 0]
@@ -53,15 +51,16 @@ class Shortlist:
 
     def write_vmap(self, path: Path, tokenizer: Tokenizer) -> None:
         """In CTranslate2's format. Every piece may also be copied, with or without its space."""
-        pieces = tokenizer.vocabulary
-        if max(self.frequent.max(), self.links.max(initial=0)) >= len(pieces):
+        pieces, sources = tokenizer.vocabulary, tokenizer.source.vocabulary
+        last_source, last_target = self.links.max(axis=1, initial=0)
+        if max(self.frequent.max(), last_target) >= len(pieces) or last_source >= len(sources):
             raise ModularError("The shortlist was made for another vocabulary.")
         known = set(pieces)
         allowed = {
-            piece: [piece, piece[1:] if piece[0] == "▁" else f"▁{piece}"] for piece in pieces
+            piece: [piece, piece[1:] if piece[0] == "▁" else f"▁{piece}"] for piece in sources
         }
         for source, links in groupby(zip(*self.links.tolist(), strict=True), lambda link: link[0]):
-            allowed[pieces[source]] += [pieces[target] for _, target in links]
+            allowed[sources[source]] += [pieces[target] for _, target in links]
         allowed[""] = [pieces[index] for index in self.frequent]
         rows = (
             f"{source}\t{' '.join(sorted(known.intersection(targets)))}\n"
@@ -70,12 +69,10 @@ class Shortlist:
         path.write_text("".join(rows), encoding="utf-8")
 
 
-def _presence(sentences: Sequence[Sequence[int]], vocabulary_size: int) -> Any:
+def _presence(sentences: Sequence[Sequence[int]]) -> Any:
     """A sparse [sentences, vocabulary] matrix of ones."""
     from scipy.sparse import csr_array
 
     distinct = [sorted(set(sentence)) for sentence in sentences]
     columns, ends = list(chain.from_iterable(distinct)), np.cumsum([0, *map(len, distinct)])
-    return csr_array(
-        (np.ones(len(columns), np.float32), columns, ends), (len(distinct), vocabulary_size)
-    )
+    return csr_array((np.ones(len(columns), np.float32), columns, ends))

@@ -17,9 +17,8 @@ _AFTER_OE = re.compile(r"ffn|ffe|l(?!te[rs])|ko|kum|st(?:err|r|l)|rt|rd|de|fen|s
 
 class Spelling:
     def __init__(self, tokenizer: Tokenizer, language: str) -> None:
-        lacking = not any(tokenizer.knows(tokenizer.target_pieces(letter)) for letter in _DIGRAPHS)
         # Where this is false, engines must not produce the unknown token.
-        self.reads_unknown = language.lower().startswith("de") and lacking
+        self.reads_unknown = language == "de" and not any(map(tokenizer.target.reading, _DIGRAPHS))
 
     def for_model(self, text: str) -> str:
         if self.reads_unknown:

@@ -1,83 +1,117 @@
 """A backbone's subword tokenizer, set up for one direction, without `transformers`."""
 
-import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from sentencepiece import SentencePieceProcessor
-
-from onmt_modular.errors import ModularError
+from onmt_modular.text.segmenters import Segmenter, load_segmenter
 
 UNKNOWN_MARK = "\0"
+LANGUAGE_TOKEN = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__\w+__|>>\w+<<")
+# Such as <pad> or <extra_id_0>, but not a byte. Tags in real text travel as stand-ins.
+_CONTROL = re.compile(rf"<(?!0x..>)\w.*>|</s>|{LANGUAGE_TOKEN.pattern}")
 
 
 @dataclass(frozen=True)
 class TokenizerSettings:
     """Stored in every export, so that any program can feed the model as it was trained."""
 
-    source_model: str
+    source_model: str  # a file's name, or empty
     target_model: str
     source_prefix: list[str]
     start: str
     end: str
     unknown: str
+    source_suffix: list[str] | None = None  # None stands for the end token
+    target_prefix: list[str] = field(default_factory=list)  # forced after the start token
+    banned: list[str] = field(default_factory=list)  # never written
+    kind: str = "sentencepiece"
+    source_options: dict[str, Any] = field(default_factory=dict)
+    target_options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Settings may come from a stranger's zoo, and these names are read and written.
+        if not all(re.fullmatch(r"\w[\w.-]*", name) for name in self.file_names):
+            raise ValueError("a tokenizer's file must be named without a folder")
+
+    @property
+    def file_names(self) -> set[str]:
+        return {self.source_model, self.target_model} - {""}
 
 
-class Tokenizer:
-    def __init__(self, settings: TokenizerSettings, folder: Path, vocabulary: list[str]) -> None:
-        self.settings = settings
-        self.vocabulary = vocabulary
-        self._folder = folder
-        self._ids = {piece: index for index, piece in enumerate(vocabulary)}
-        self._source = load_sentencepiece(folder / settings.source_model)
-        self._target = (
-            self._source
-            if settings.target_model == settings.source_model
-            else load_sentencepiece(folder / settings.target_model)
-        )
-        self.start_id, self.end_id, self.unknown_id = (
-            self._ids[piece] for piece in (settings.start, settings.end, settings.unknown)
-        )
+class Side:
+    """The source's or the target's segmenter and vocabulary."""
 
-    def source_pieces(self, text: str) -> list[str]:
-        """The encoder's whole input: task prefix or language code, text, end token."""
-        pieces = self._source.encode(text, out_type=str)
-        return [*self.settings.source_prefix, *pieces, self.settings.end]
-
-    def target_pieces(self, text: str) -> list[str]:
-        """The text alone, without start and end tokens."""
-        return list(self._target.encode(text, out_type=str))
+    def __init__(self, segmenter: Segmenter, vocabulary: list[str], unknown: str) -> None:
+        self.segmenter, self.vocabulary = segmenter, vocabulary
+        self.index = {piece: index for index, piece in enumerate(vocabulary)}
+        self.unknown_id = self.index[unknown]
 
     def ids(self, pieces: Sequence[str]) -> list[int]:
-        return [self._ids.get(piece, self.unknown_id) for piece in pieces]
-
-    def example(self, source: Sequence[str], target: Sequence[str]) -> tuple[list[int], list[int]]:
-        """The ids of a pair, with the target between its start and end tokens."""
-        return self.ids(source), [self.start_id, *self.ids(target), self.end_id]
+        return [self.index.get(piece, self.unknown_id) for piece in pieces]
 
     def knows(self, pieces: Sequence[str]) -> bool:
         return self.unknown_id not in self.ids(pieces)
 
-    def source_reading(self, text: str) -> str | None:
-        """The text as the encoder gets it after normalising, or None if part of it is unknown."""
-        pieces = self._source.encode(text, out_type=str)
-        return self.text(pieces) if self.knows(pieces) else None
+    def reading(self, character: str) -> str | None:
+        """The character after normalising, or None if the vocabulary lacks it."""
+        pieces = self.segmenter.split(character)
+        # A vocabulary that was counted on text may hold a letter inside longer pieces only.
+        if all(self.knows([piece]) or self._alphabet.issuperset(piece) for piece in pieces):
+            return self.segmenter.join(pieces).strip()
+        return None
+
+    @cached_property
+    def _alphabet(self) -> set[str]:
+        return set("".join(piece for piece in self.vocabulary if not _CONTROL.fullmatch(piece)))
+
+
+class Tokenizer:
+    def __init__(
+        self,
+        settings: TokenizerSettings,
+        files: Mapping[str, bytes],
+        vocabulary: list[str],
+        source_vocabulary: list[str] | None = None,
+    ) -> None:
+        """`vocabulary` is the target's, and by default the source's too."""
+        self.settings, self.vocabulary = settings, vocabulary
+        self.files = {name: files[name] for name in settings.file_names}
+
+        def side(name: str, options: dict[str, Any], pieces: list[str]) -> Side:
+            segmenter = load_segmenter(settings.kind, self.files.get(name, b""), name, options)
+            return Side(segmenter, pieces, settings.unknown)
+
+        source = (settings.source_model, settings.source_options, source_vocabulary or vocabulary)
+        target = (settings.target_model, settings.target_options, vocabulary)
+        self.target = side(*target)
+        self.source = self.target if source == target else side(*source)
+        self.start_id, self.end_id, self.unknown_id = (
+            self.target.index[piece] for piece in (settings.start, settings.end, settings.unknown)
+        )
+        suffix = settings.source_suffix
+        self.source_suffix = [settings.end] if suffix is None else suffix
+        self.opening = [self.start_id, *self.target.ids(settings.target_prefix)]
+
+    def source_pieces(self, text: str) -> list[str]:
+        """The encoder's whole input: task prefix or language code, text, end token."""
+        return self.framed(self.source.segmenter.split(text))
+
+    def framed(self, pieces: Sequence[str]) -> list[str]:
+        return [*self.settings.source_prefix, *pieces, *self.source_suffix]
+
+    def target_pieces(self, text: str) -> list[str]:
+        """The text alone, without start and end tokens."""
+        return self.target.segmenter.split(text)
+
+    def example(self, source: Sequence[str], target: Sequence[str]) -> tuple[list[int], list[int]]:
+        """The ids of a pair, with the target between its opening and its end token."""
+        return self.source.ids(source), [*self.opening, *self.target.ids(target), self.end_id]
 
     def text(self, pieces: Sequence[str]) -> str:
         """Plain text, with `UNKNOWN_MARK` for each unknown token."""
         marked = (UNKNOWN_MARK if piece == self.settings.unknown else piece for piece in pieces)
-        # Control tokens look like <pad> or <extra_id_0>. Tags in real text travel as stand-ins.
-        written = (piece for piece in marked if not (piece[0] == "<" and piece[-1] == ">"))
-        return " ".join("".join(written).replace("▁", " ").split())
-
-    def copy_files(self, folder: Path) -> None:
-        for name in {self.settings.source_model, self.settings.target_model}:
-            shutil.copyfile(self._folder / name, folder / name)
-
-
-def load_sentencepiece(path: Path) -> SentencePieceProcessor:
-    try:
-        return SentencePieceProcessor(model_proto=path.read_bytes())
-    except RuntimeError:
-        raise ModularError(f"{path} is not a SentencePiece model.") from None
+        written = [piece for piece in marked if not _CONTROL.fullmatch(piece)]
+        return " ".join(self.target.segmenter.join(written).split())

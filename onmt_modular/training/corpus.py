@@ -1,15 +1,16 @@
-"""A parallel corpus, checked once and then read in any order from a scratch file."""
+"""A corpus, checked once and then read in any order from a scratch file."""
 
 import hashlib
 import mmap
 import tempfile
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os.path import abspath
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import read_pairs
+from onmt_modular.text.lines import read_lines, read_pairs
 
 Pair = tuple[str, str]
 
@@ -18,12 +19,20 @@ Pair = tuple[str, str]
 class CorpusFiles:
     name: str
     source: str
-    target: str
+    target: str | None  # None for text to denoise, which is its own target
     weight: int = 1
     encoding: str = "utf-8"
+    language: str | None = None  # of text to denoise
 
     def absolute(self) -> "CorpusFiles":
-        return replace(self, source=abspath(self.source), target=abspath(self.target))
+        return replace(
+            self, source=abspath(self.source), target=self.target and abspath(self.target)
+        )
+
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        if self.target is None:
+            return zip(read_lines(self.source, self.encoding))
+        return read_pairs(self.source, self.target, self.encoding)
 
 
 class Corpus:
@@ -35,7 +44,7 @@ class Corpus:
         self._ends = array("q", [0])
         digest = hashlib.sha256()
         with tempfile.TemporaryFile() as scratch:
-            for lines in read_pairs(files.source, files.target, files.encoding):
+            for lines in files.rows():
                 pair = [clean(line) for line in lines]
                 if not all(pair):
                     self.empty_pairs += 1
@@ -44,10 +53,9 @@ class Corpus:
                 digest.update(record)
                 self._ends.append(self._ends[-1] + scratch.write(record))
             if not len(self):
-                raise ModularError(
-                    f"The corpus '{files.name}' is empty: {files.source} and {files.target} "
-                    "hold no pair with text on both sides."
-                )
+                reason = f"{files.source} and {files.target} hold no pair with text on both sides"
+                reason = reason if files.target else f"{files.source} holds no text"
+                raise ModularError(f"The corpus '{files.name}' is empty: {reason}.")
             scratch.flush()
             self._records = mmap.mmap(scratch.fileno(), 0, access=mmap.ACCESS_READ)
         self.sha256 = digest.hexdigest()
@@ -57,5 +65,5 @@ class Corpus:
 
     def __getitem__(self, index: int) -> Pair:
         record = self._records[self._ends[index] : self._ends[index + 1]]
-        source, target = record.decode().split("\n")
-        return source, target
+        source, _, target = record.decode().partition("\n")
+        return source, target or source

@@ -1,11 +1,13 @@
-"""Enc is frozen, so each source needs encoding only once."""
+"""While Enc is frozen and has no dropout, each source needs encoding only once."""
 
 from array import array
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from onmt_modular.nn.batch import Batch
+from onmt_modular.nn.batch import Ids
+from onmt_modular.nn.layout import Layout
 from onmt_modular.nn.modular import ModularModel
 
 
@@ -18,23 +20,25 @@ class EncoderCache:
         self._outputs: dict[bytes, Tensor] = {}
         self.free_bytes = budget_bytes
 
-    def encode(self, batch: Batch) -> Tensor:
+    def encode(self, sources: Sequence[Ids], layout: Layout) -> Tensor:
         """[source rows, width], rounded alike whether or not they were cached."""
-        keys = [array("i", source).tobytes() for source in batch.sources]
+        if not self._model.encoder_is_constant:
+            return self._model.encode(sources, layout)
+        keys = [array("i", source).tobytes() for source in sources]
         missing = {
             key: source
-            for key, source in zip(keys, batch.sources, strict=True)
+            for key, source in zip(keys, sources, strict=True)
             if key not in self._outputs
         }
         fresh: dict[bytes, Tensor] = {}
         if missing:
             order = sorted(missing, key=len, reverse=True)
-            sources = [missing[key] for key in order]
-            layout = self._model.layout(sources)
-            states = self._model.encode(sources, layout).to(self._dtype)
-            fresh = dict(zip(order, layout.split(states), strict=True))
+            new = [missing[key] for key in order]
+            own_layout = self._model.layout(new)
+            states = self._model.encode(new, own_layout).to(self._dtype)
+            fresh = dict(zip(order, own_layout.split(states), strict=True))
             if states.nbytes <= self.free_bytes:
                 self.free_bytes -= states.nbytes
                 self._outputs |= fresh
         rows = [fresh[key] if key in fresh else self._outputs[key] for key in keys]
-        return batch.source_layout.join(rows).float()
+        return layout.join(rows).float()

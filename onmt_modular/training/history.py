@@ -38,10 +38,10 @@ def checkpoint_path(save_model: str, step: int) -> Path:
     return Path(f"{save_model}_step_{step}.pt")
 
 
-def refuse_replacing(train_from: str, save_model: str, first_step: int, last_step: int) -> None:
-    """A run that counts from 0 again must not write over the checkpoint that it starts from."""
-    numbered = re.search(r"_step_([0-9]+)\.pt$", train_from)
+def refuse_replacing(start: str, save_model: str, first_step: int, last_step: int) -> None:
+    """A run that counts from 0 again must not write over its backbone or its first weights."""
+    numbered = re.search(r"_step_([0-9]+)\.pt$", start)
     step = int(numbered[1]) if numbered else 0
-    same = checkpoint_path(save_model, step).resolve() == Path(train_from).resolve()
+    same = checkpoint_path(save_model, step).resolve() == Path(start).resolve()
     if same and first_step < step <= last_step:
-        raise ModularError(f"This run would replace {train_from}. Set another `save_model`.")
+        raise ModularError(f"This run would replace {start}. Set another `save_model`.")

@@ -1,8 +1,8 @@
 """Optimizers, with each step scaled to the size of the weights that it moves.
 
 In T5 a query weight is about 0.04 and a feed-forward weight about 1, so no single rate suits
-both. The learning rate is the one for weights of size 0.1; others move in proportion to the
-same weights in the backbone's top encoder layer.
+both. The learning rate is the one for weights of size 0.1; others move in proportion to their
+size at the start. Trans, which starts partly at zero, takes the sizes of Enc's top layer.
 """
 
 from collections.abc import Callable
@@ -12,16 +12,19 @@ import torch
 from torch import Tensor, optim
 
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.nn.precision import Precision, activation_type
+from onmt_modular.nn.precision import activation_type
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.shampoo import Shampoo
 
 _REFERENCE_SIZE = 0.1
 _SMALLEST_SIZE = 0.01
-_OUTPUT_BOOST = 1.5  # the output projections start at zero, and have furthest to go
+_LARGEST_NORM_SIZE = 0.2  # in a whole model, where all norms move at once
+_OUTPUT_BOOST = 1.5  # the output projections of Trans start at zero, and have furthest to go
 
-OPTIMIZERS: dict[str, Callable[[list[Tensor], Precision], optim.Optimizer]] = {
-    "shampoo": lambda steps, precision: Shampoo(steps, activation_type(precision)),
+OPTIMIZERS: dict[str, Callable[[list[Tensor], ModularModel], optim.Optimizer]] = {
+    "shampoo": lambda steps, model: Shampoo(
+        steps, activation_type(model.precision), refresh_every=8 if model.trains_backbone else 4
+    ),
     "adam": lambda steps, _: optim.Adam(steps, eps=1e-12),
     "sgd": lambda steps, _: optim.SGD(steps),
     "adagrad": lambda steps, _: optim.Adagrad(steps),
@@ -31,19 +34,22 @@ OPTIMIZERS: dict[str, Callable[[list[Tensor], Precision], optim.Optimizer]] = {
 
 class ScaledOptimizer:
     def __init__(self, model: ModularModel, recipe: Recipe) -> None:
-        top_layer = model.encoder.layers[-1]
-        self._recipe = recipe
-        self._parameters, self._scales = [], []
-        for name, parameter in model.trans.named_parameters():
-            _, sublayer, part, _ = name.split(".")
-            reference: Any = top_layer.get_submodule(f"{sublayer}.{part}").weight
-            blocks = _sizes(reference, blocks=3 if part == "qkv" else 1)
-            blocks *= _OUTPUT_BOOST if part == "out" else 1
-            self._parameters.append(parameter)
-            self._scales.append(blocks.view(-1, *[1] * (parameter.dim() - 1)) / _REFERENCE_SIZE)
-        # The inner optimizer moves these from zero, which yields its unscaled step.
-        self._steps = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._inner = OPTIMIZERS[recipe.optim](self._steps, model.precision)
+        self._recipe, named = recipe, dict(model.named_parameters())
+        self._parameters = list(named.values())
+        self._scales = [
+            _sizes(model, name).view(-1, *[1] * (parameter.dim() - 1)) / _REFERENCE_SIZE
+            for name, parameter in named.items()
+        ]
+        # The inner optimizer moves these from zero, which yields its unscaled step. A table of
+        # pieces is no linear map, so it goes as a vector, which Shampoo does not whiten.
+        self._steps = [
+            torch.zeros_like(
+                parameter if ".layers." in name or "trans." in name else parameter.view(-1)
+            )
+            for name, parameter in named.items()
+        ]
+        self._inner = OPTIMIZERS[recipe.optim](self._steps, model)
+        self._sizes_move = model.trains_backbone
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -51,19 +57,40 @@ class ScaledOptimizer:
         betas = (self._recipe.adam_beta1, self._recipe.adam_beta2)
         self._inner.param_groups[0].update(lr=rate, betas=betas)
         for parameter, step in zip(self._parameters, self._steps, strict=True):
-            step.zero_().grad, parameter.grad = parameter.grad, None
+            assert parameter.grad is not None
+            step.zero_().grad, parameter.grad = parameter.grad.reshape(step.shape), None
         self._inner.step()
         for parameter, step, scale in zip(self._parameters, self._steps, self._scales, strict=True):
-            parameter.addcmul_(step, scale)
+            if self._recipe.absolute_rate:
+                parameter.add_(step.view_as(parameter))
+            else:
+                parameter.addcmul_(step.view_as(parameter), scale)
 
-    def state(self) -> dict[int, Any]:
-        return dict(self._inner.state_dict()["state"])
+    def state(self) -> dict[int | str, Any]:
+        scales = {"scales": self._scales} if self._sizes_move else {}
+        return {**self._inner.state_dict()["state"], **scales}
 
-    def load_state(self, state: dict[int, Any]) -> None:
-        self._inner.load_state_dict({**self._inner.state_dict(), "state": state})
+    def load_state(self, state: dict[int | str, Any]) -> None:
+        inner = dict(state)
+        self._scales = [s.to(self._steps[0].device) for s in inner.pop("scales", self._scales)]
+        self._inner.load_state_dict({**self._inner.state_dict(), "state": inner})
 
 
-def _sizes(weight: Tensor, blocks: int) -> Tensor:
-    """For each row, the root mean square of the block of rows that it belongs to."""
+@torch.no_grad()
+def _sizes(model: ModularModel, name: str) -> Tensor:
+    """For each row of a parameter, the root mean square of its block of the module's weight."""
+    module, _, last = name.rpartition(".")
+    part = module.rpartition(".")[2]
+    weight: Any
+    if model.trains_backbone:
+        weight = getattr(model.get_submodule(module), "weight" if last == "bias" else last)
+    else:
+        weight = model.encoder.layers[-1].get_submodule(module.split(".", 2)[2]).weight
+    blocks = {"qkv": 3, "key_value": 2}.get(part, 1)
     sizes = weight.reshape(blocks, -1).square().mean(1).sqrt().clamp_min(_SMALLEST_SIZE)
-    return sizes.repeat_interleave(len(weight) // blocks)
+    if model.trains_backbone and weight.dim() == 1:
+        sizes.clamp_max_(_LARGEST_NORM_SIZE)
+    if not model.trains_backbone and part == "out":
+        sizes *= _OUTPUT_BOOST
+    result: Tensor = sizes.repeat_interleave(len(weight) // blocks)
+    return result

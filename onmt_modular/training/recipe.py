@@ -1,4 +1,4 @@
-"""The options of a run, under OpenNMT-py's names, with defaults that suit a frozen backbone."""
+"""The options of a run, under OpenNMT-py's names, with defaults that suit what it trains."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -15,11 +15,14 @@ _AT_LEAST_ONE = (
 )
 _NOT_NEGATIVE = (
     *("learning_rate", "warmup_steps", "max_grad_norm", "early_stopping"),
-    *("encoder_cache_mb", "save_checkpoint_steps"),
+    *("gram_weight", "encoder_cache_mb", "save_checkpoint_steps"),
 )
 _FRACTIONS = ("dropout", "attention_dropout", "label_smoothing", "adam_beta1", "adam_beta2")
 _RATES = {"shampoo": 0.01, "adam": 0.002, "adagrad": 0.01}
 _SHORT_RUN = 200  # steps; the default rates are for runs up to this long
+_WHOLE_MODEL = {"dropout": 0.1, "label_smoothing": 0.1, "batch_size": 2048}
+_FINE_TUNING_SHARE = 0.3  # of the rate, when a trained backbone trains on
+_NEW_MODEL_WARMUP = 200
 _SENTENCES_PER_BATCH = 64
 _FEWEST_TOKENS_PER_BATCH = 256
 
@@ -28,6 +31,8 @@ _FEWEST_TOKENS_PER_BATCH = 256
 class Recipe:
     trans_layers: int = 1
     trans_init: TransInit = "identity"
+    gram_weight: float = 0.0
+    train_backbone: bool = False
     model_dtype: Precision | Literal["auto"] = "auto"
     encoder_cache_mb: int = 768
     full_softmax: bool = False
@@ -42,6 +47,7 @@ class Recipe:
 
     optim: str = "shampoo"
     learning_rate: float = _RATES["shampoo"]
+    absolute_rate: bool = False
     adam_beta1: float = 0.9
     adam_beta2: float = 0.99
     max_grad_norm: float = 1.0
@@ -52,6 +58,7 @@ class Recipe:
     decay_steps: int = 10000
     dropout: float = 0.0
     attention_dropout: float = 0.0
+    backbone_dropout: bool = False
     label_smoothing: float = 0.0
 
     valid_steps: int = 500
@@ -77,13 +84,17 @@ class Recipe:
                 raise ModularError(f"`{name}` takes {', '.join(CRITERIA)}; not {metric}.")
 
     @classmethod
-    def for_new_run(cls, chosen: Mapping[str, Any]) -> "Recipe":
+    def for_new_run(cls, chosen: Mapping[str, Any], is_new_model: bool = False) -> "Recipe":
         """Defaults that follow the length of the run; a resumed run keeps the ones it had."""
-        recipe, implied = cls().with_options(chosen), dict[str, Any]()
+        whole: dict[str, Any] = _WHOLE_MODEL if chosen.get("train_backbone") else {}
+        recipe, implied = cls(**whole).with_options(chosen), dict[str, Any]()
         if recipe.decay_method == "linear":
-            implied["warmup_steps"] = min(recipe.warmup_steps, max(1, recipe.train_steps // 10))
+            longest = _NEW_MODEL_WARMUP if is_new_model else recipe.warmup_steps
+            implied["warmup_steps"] = min(longest, max(1, recipe.train_steps // 10))
             # Steps add up like a random walk, so more of them must each be smaller.
-            shrink = min(1, _SHORT_RUN / recipe.train_steps) ** 0.5
+            # A new model has nothing to lose by straying, and a long way to go.
+            shrink = min(1, _SHORT_RUN / recipe.train_steps) ** (0.25 if is_new_model else 0.5)
+            shrink *= _FINE_TUNING_SHARE if whole and not is_new_model else 1
             implied["learning_rate"] = recipe.learning_rate * shrink
         if recipe.early_stopping:
             implied["valid_steps"] = 100

@@ -4,15 +4,17 @@ import logging
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from onmt_modular.errors import ModularError
+from onmt_modular.nn.batch import Ids
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import best_precision, has_onednn
+from onmt_modular.text.tokenizer import Tokenizer
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.history import History, checkpoint_path
@@ -22,6 +24,7 @@ from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.training.validation import Validation
 from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.languages import Direction
 
 logger = logging.getLogger("onmt")
 
@@ -31,6 +34,7 @@ _SHORTLIST_SAMPLE = 8192
 @dataclass(frozen=True)
 class Data:
     corpora: Sequence[Corpus]
+    tokenizer: Tokenizer
     prepare: Prepare
     validation: Validation | None
 
@@ -38,10 +42,23 @@ class Data:
 def build_model(start: Start, device: torch.device) -> ModularModel:
     recipe = start.recipe
     precision = best_precision(device) if recipe.model_dtype == "auto" else recipe.model_dtype
-    if precision == "int8" and not has_onednn(device):
-        raise ModularError("`model_dtype: int8` needs an x86 CPU with AVX2. Use fp32 or bf16.")
-    weights, trans = start.backbone.weights, start.module.trans
-    return ModularModel(weights, trans, precision, device, recipe.dropout, recipe.attention_dropout)
+    if precision == "int8" and (recipe.train_backbone or not has_onednn(device)):
+        if recipe.model_dtype == "int8":
+            raise ModularError(
+                "`model_dtype: int8` needs a frozen backbone and an x86 CPU with AVX2. "
+                "Use fp32 or bf16."
+            )
+        precision = "fp32"
+    return ModularModel(
+        start.backbone.weights,
+        start.module.trans,
+        precision,
+        device,
+        recipe.dropout,
+        recipe.attention_dropout,
+        train_backbone=recipe.train_backbone,
+        backbone_dropout=recipe.backbone_dropout,
+    )
 
 
 class Run:
@@ -64,20 +81,24 @@ class Run:
         self._stream = BatchStream(
             data.corpora, data.prepare, size, recipe.bucket_size, recipe.seed, Position(**position)
         )
-        sample = BatchStream(data.corpora, data.prepare, size, _SHORTLIST_SAMPLE, recipe.seed)
-        shortlist = (
-            None if recipe.full_softmax else target_shortlist(sample.bucket(0), model.device)
-        )
-        self._trainer = Trainer(model, recipe, shortlist)
+        shortlist = None
+        if not (recipe.full_softmax or recipe.train_backbone):
+            sample = BatchStream(data.corpora, data.prepare, size, _SHORTLIST_SAMPLE, recipe.seed)
+            shortlist = target_shortlist(sample.bucket(0), model.device)
+        forced = len(data.tokenizer.settings.target_prefix)
+        as_source = _target_as_source(start, data.tokenizer) if recipe.gram_weight else None
+        self._trainer = Trainer(model, recipe, shortlist, forced, as_source)
         if "optimizer" in state:
             self._trainer.optimizer.load_state(state["optimizer"])
         same_run = state.get("save_model") == os.path.abspath(save_model)
         self._history = History(**state["history"]) if same_run else History()
         _check_writable(checkpoint_path(save_model, recipe.train_steps))
+        directions = dict.fromkeys(str(start.direction_of(corpus)) for corpus in data.corpora)
+        trained = "Enc and Dec" if start.whole else f"{recipe.trans_layers} Trans layer(s)"
         logger.info(
-            f"Training {recipe.trans_layers} Trans layer(s), "
+            f"Training {trained}, "
             f"{sum(p.numel() for p in model.parameters()):,} parameters, on "
-            f"{start.module.backbone}, {start.module.direction}; {model.precision} on "
+            f"{start.module.backbone}, {', '.join(directions)}; {model.precision} on "
             f"{model.device}; batches of {size.size} {size.unit}."
         )
 
@@ -137,6 +158,7 @@ class Run:
                 for summary, corpus in zip(self._corpora, self._data.corpora, strict=True)
             ],
             "valid": scores,
+            "origin": self._start.origin,
         }
         state = {
             "optimizer": self._trainer.optimizer.state(),
@@ -146,7 +168,20 @@ class Run:
             "history": asdict(self._history),
             "save_model": os.path.abspath(self._save_model),
         }
-        return Checkpoint(replace(self._start.module, trans=model.trans_arrays()), record, state)
+        checkpoint = Checkpoint(self._start.module, record, state, self._start.whole)
+        return checkpoint.with_weights(model.trained_arrays())
+
+
+def _target_as_source(start: Start, tokenizer: Tokenizer) -> Callable[[Ids], Ids]:
+    language = start.module.direction.target
+    reader = start.backbone.tokenizer(Direction(language, language))
+    longest = start.backbone.weights.architecture.max_positions
+
+    def as_source(target: Ids) -> Ids:
+        text = tokenizer.text([tokenizer.vocabulary[index] for index in target])
+        return reader.source.ids(reader.source_pieces(text))[:longest]
+
+    return as_source
 
 
 def _check_writable(path: Path) -> None:

@@ -14,14 +14,16 @@ from torch import Tensor
 _STEP_SIZE = 0.22
 # Directions with less than this share of the momentum's energy are not raised in full.
 _NOISE_FLOOR = 1e-6
-_REFRESH_EVERY = 4
+_FIRST_STEPS = 4  # each has a new whitening
 _TINY = 1e-30
 
 
 class Shampoo(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor], dtype: torch.dtype) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], dtype: torch.dtype, refresh_every: int
+    ) -> None:
         super().__init__(parameters, {"lr": 0.0, "betas": (0.9, 0.99)})
-        self._dtype = dtype
+        self._dtype, self._refresh_every = dtype, refresh_every
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -46,7 +48,7 @@ class Shampoo(torch.optim.Optimizer):
 
     def _whitened(self, matrix: Tensor, state: dict[str, Any]) -> Tensor:
         tall = matrix.shape[0] >= matrix.shape[1]
-        if state["count"] < _REFRESH_EVERY or state["count"] % _REFRESH_EVERY == 0:
+        if state["count"] < _FIRST_STEPS or state["count"] % self._refresh_every == 0:
             covariance = matrix.T @ matrix if tall else matrix @ matrix.T
             covariance /= covariance.trace() + _TINY
             state["covariance"] = state.get("covariance", covariance).lerp(covariance, 0.5)

@@ -1,22 +1,28 @@
-"""Where a run starts: from the bare backbone, from another module, or where it stopped."""
+"""Where a run starts: from a backbone, from random weights, from a module, or where it stopped."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.training.corpus import Corpus
+from onmt_modular.training.new_backbone import MODEL_OPTIONS, RANDOM, new_backbone
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.trans import initial_trans, trans_depth
+from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.zoo.backbones import find_backbone, matching_backbone
+from onmt_modular.zoo.catalog import Catalog
 
 logger = logging.getLogger("onmt")
 
 # A new direction needs depth, and must also learn to avoid the tokens of the old one.
 _NEW_DIRECTION = {"trans_layers": 3, "full_softmax": True}
+_LANGUAGES = ("src_lang", "tgt_lang")
 
 
 @dataclass(frozen=True)
@@ -24,52 +30,77 @@ class Start:
     backbone: Backbone
     module: Module
     recipe: Recipe
+    whole: WholeModel | None = None  # if the backbone itself trains
+    origin: dict[str, Any] = field(default_factory=dict)  # the options that made a whole model
     step: int = 0
     state: dict[str, Any] | None = None
 
+    def direction_of(self, corpus: Corpus) -> Direction:
+        language = corpus.files.language
+        return Direction(language, language) if language else self.module.direction
 
-def start_fresh(options: Mapping[str, Any]) -> Start:
-    """`options` are those that the user set."""
-    for name in ("src_lang", "tgt_lang"):
-        if not options.get(name):
-            raise ModularError(f"`{name}` is missing. Give a language code, such as en or de.")
-    direction = Direction(options["src_lang"], options["tgt_lang"])
-    recipe = Recipe.for_new_run(_of_recipe(options))
-    backbone = Backbone(options["backbone"])
-    if not backbone.translates(direction):
+
+def start_fresh(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
+    """`options` are those that the user set, and `corpora` those to train on."""
+    is_new, directions = options["backbone"] == RANDOM, _directions(options, corpora)
+    recipe = Recipe.for_new_run(_of_recipe(options), is_new)
+    if is_new:
+        named = [options[name] for name in _LANGUAGES if options.get(name)]
+        languages = list(dict.fromkeys([*(each.target for each in directions), *named]))
+        backbone = Backbone(RANDOM, model=new_backbone(options, corpora, languages, recipe.seed))
+    else:
+        backbone = find_backbone(options["backbone"], Catalog())
+    module = Module(backbone.reference, directions[0], {})
+    if recipe.train_backbone:
+        origin = {name: options[name] for name in options.keys() & {"backbone", *MODEL_OPTIONS}}
+        return Start(backbone, module, recipe, backbone.whole(directions), origin)
+    if not backbone.translates(module.direction):
         recipe = replace(recipe, **{**_NEW_DIRECTION, **_of_recipe(options)})
-        logger.info(f"{direction} is a new direction for this backbone; expect to train longer.")
+        logger.info(
+            f"{module.direction} is a new direction for this backbone; expect to train longer."
+        )
     trans = initial_trans(backbone.weights, recipe.trans_layers, recipe.trans_init, recipe.seed)
-    return Start(backbone, Module(backbone.reference, direction, trans), recipe)
+    return Start(backbone, replace(module, trans=trans), recipe)
 
 
-def start_from(earlier: Checkpoint, options: Mapping[str, Any]) -> Start:
+def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
     """Resume; or start anew from its weights, if it has no state or `reset_optim` is `all`."""
     module, reset = earlier.module, options.get("reset_optim", "none")
-    if not module.trans:
-        languages = {"src_lang": module.direction.source, "tgt_lang": module.direction.target}
-        return start_fresh({"backbone": module.backbone.name, **languages, **options})
-    trained_with = earlier.record.get("options", {})
-    fixed = {
-        "trans_layers": trans_depth(module.trans),
-        "trans_init": trained_with.get("trans_init", Recipe.trans_init),
-        "src_lang": module.direction.source,
-        "tgt_lang": module.direction.target,
-    }
-    for name, value in fixed.items():
-        if options.get(name, value) != value:
-            raise ModularError(
-                f"`{name}: {options[name]}` cannot apply: the model in train_from has {value}."
-            )
-    backbone = Backbone.matching(module.backbone, options.get("backbone"))
-    module = replace(module, backbone=backbone.reference)
-    if earlier.state is None or reset == "all":
-        full_softmax = not backbone.translates(module.direction)
-        chosen = _of_recipe({"full_softmax": full_softmax, **fixed, **options})
-        return Start(backbone, module, Recipe.for_new_run(chosen))
-    before = Recipe(**trained_with)
-    recipe, state = before.with_options(_of_recipe(options)), dict(earlier.state)
-    if reset == "states":
+    anew = earlier.state is None or reset == "all"
+    languages = {"src_lang": module.direction.source, "tgt_lang": module.direction.target}
+    if module.direction.source == module.direction.target and not module.trans:
+        languages = {}  # it has only denoised
+    if not earlier.trained:
+        return start_fresh({"backbone": module.backbone.name, **languages, **options}, corpora)
+    trained_with, whole = earlier.record.get("options", {}), None
+    origin = earlier.record.get("origin", {})
+    if earlier.whole:
+        fixed = {**dict.fromkeys(MODEL_OPTIONS), **origin, "train_backbone": True}
+        _refuse_changes(options, fixed if anew else fixed | languages)
+        directions = _directions({**languages, **options}, corpora)
+        backbone = Backbone(module.backbone.name, model=earlier.whole)
+        module, whole = replace(module, direction=directions[0]), backbone.whole(directions)
+    else:
+        fixed = {
+            "trans_layers": trans_depth(module.trans),
+            "trans_init": trained_with.get("trans_init", Recipe.trans_init),
+            "train_backbone": False,
+        }
+        _refuse_changes(options, fixed | languages)
+        backbone = matching_backbone(module.backbone, Catalog(), options.get("backbone"))
+        module = replace(module, backbone=backbone.reference)
+        fixed["full_softmax"] = not backbone.translates(module.direction)
+    if anew:
+        recipe = Recipe.for_new_run(_of_recipe({**fixed, **options}))
+        return Start(backbone, module, recipe, whole, origin)
+    recipe, state = _resumed(earlier, options)
+    return Start(backbone, module, recipe, whole, origin, earlier.record["step"], state)
+
+
+def _resumed(earlier: Checkpoint, options: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:
+    before = Recipe(**earlier.record["options"])
+    recipe, state = before.with_options(_of_recipe(options)), dict(earlier.state or {})
+    if options.get("reset_optim") == "states":
         del state["optimizer"]
     elif recipe.optim != before.optim:
         raise ModularError(
@@ -80,7 +111,28 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any]) -> Start:
             f"The checkpoint is at step {earlier.record['step']}, so `train_steps: "
             f"{recipe.train_steps}` leaves nothing to do. Raise it, or add `reset_optim: all`."
         )
-    return Start(backbone, module, recipe, earlier.record["step"], state)
+    return recipe, state
+
+
+def _refuse_changes(options: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
+    for name, value in fixed.items():
+        if options.get(name, value) != value:
+            had = "was made without it" if value is None else f"has {value}"
+            raise ModularError(
+                f"`{name}: {options[name]}` cannot apply: the model in train_from {had}."
+            )
+
+
+def _directions(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> list[Direction]:
+    """That of the parallel corpora first, if there are any; then each denoised language's."""
+    languages = list(dict.fromkeys(corpus.files.language for corpus in corpora))
+    directions = [Direction(language, language) for language in languages if language]
+    if None not in languages:
+        return directions
+    for name in _LANGUAGES:
+        if not options.get(name):
+            raise ModularError(f"`{name}` is missing. Give a language code, such as en or de.")
+    return [Direction(options["src_lang"], options["tgt_lang"]), *directions]
 
 
 def _of_recipe(options: Mapping[str, Any]) -> dict[str, Any]:

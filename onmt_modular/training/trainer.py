@@ -1,6 +1,6 @@
-"""One update of Trans, and the loss of a validation set."""
+"""One update, and the loss of a validation set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,9 @@ from torch import Tensor, distributed
 
 from onmt_modular.errors import ModularError
 from onmt_modular.hardware import reuse_freed_memory
-from onmt_modular.nn.batch import Batch, Example
+from onmt_modular.nn.batch import Batch, Example, Ids
+from onmt_modular.nn.gram import gram_loss
+from onmt_modular.nn.layout import Layout
 from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.training.encoder_cache import EncoderCache
@@ -21,13 +23,24 @@ _MAX_UNSEEN_SHARE = 0.02
 
 
 class Trainer:
-    def __init__(self, model: ModularModel, recipe: Recipe, shortlist: Tensor | None) -> None:
+    def __init__(
+        self,
+        model: ModularModel,
+        recipe: Recipe,
+        shortlist: Tensor | None,
+        forced: int = 0,
+        as_source: Callable[[Ids], Ids] | None = None,
+    ) -> None:
+        """The first `forced` labels of a target are given at translation, so they are not learnt.
+
+        `as_source` turns a target into Enc's input, which the Gram loss needs.
+        """
         reuse_freed_memory()
-        self.model = model
+        self.model, self._recipe, self._forced, self._as_source = model, recipe, forced, as_source
         self.optimizer = ScaledOptimizer(model, recipe)
         self.cache = EncoderCache(model, recipe.encoder_cache_mb << 20)
-        self._max_grad_norm = recipe.max_grad_norm
-        self._loss = FusedLoss(model.output, recipe.label_smoothing, shortlist)
+        sampled = not recipe.full_softmax and model.device.type == "cpu"  # a GPU would gain little
+        self._loss = FusedLoss(model.output, recipe.label_smoothing, shortlist, sampled)
 
     def step(self, batches: Sequence[Sequence[Example]], rate: float) -> Totals:
         """Update on the mean loss per token of these batches and those of the other ranks."""
@@ -35,9 +48,14 @@ class Trainer:
         sums = torch.zeros(3, device=self.model.device)
         for examples in batches:
             batch = Batch(examples, self.model.device)
-            states = self.model(batch, self.cache.encode(batch))
-            loss = self._loss(states, batch.labels)
-            states.backward(loss.gradient)
+            transferred, states, labels = self._forward(batch)
+            loss = self._loss(states, labels)
+            assert loss.gradient is not None
+            outputs, gradients = [states], [loss.gradient]
+            if self._recipe.gram_weight:
+                outputs.append(self._gram_loss(batch, transferred))
+                gradients.append(sums.new_tensor(self._recipe.gram_weight))
+            torch.autograd.backward(outputs, gradients)
             sums += torch.stack([loss.cross_entropy, loss.correct, sums.new_tensor(len(states))])
         parameters = list(self.model.parameters())
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
@@ -46,8 +64,8 @@ class Trainer:
                 distributed.all_reduce(tensor)
         cross_entropy, correct, tokens = sums.tolist()
         torch._foreach_div_(gradients, tokens)
-        norm = torch.nn.utils.clip_grad_norm_(parameters, self._max_grad_norm or float("inf"))
-        if not torch.isfinite(norm + cross_entropy):
+        limit = self._recipe.max_grad_norm or float("inf")
+        if not torch.isfinite(torch.nn.utils.clip_grad_norm_(parameters, limit) + cross_entropy):
             raise ModularError("Training diverged: the loss is not finite. Lower learning_rate.")
         self.optimizer.step(rate)
         return Totals(cross_entropy, correct, int(tokens))
@@ -57,10 +75,27 @@ class Trainer:
         self.model.eval()
         totals = Totals()
         for examples in batches:
-            batch = Batch(examples, self.model.device)
-            loss = self._loss(self.model(batch, self.cache.encode(batch)), batch.labels, exact=True)
-            totals.add(Totals(float(loss.cross_entropy), float(loss.correct), len(batch.labels)))
+            _, states, labels = self._forward(Batch(examples, self.model.device))
+            loss = self._loss(states, labels, exact=True)
+            totals.add(Totals(float(loss.cross_entropy), float(loss.correct), len(labels)))
         return totals
+
+    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Trans's output, and Dec's states with the labels that they should give."""
+        encoded = self.cache.encode(batch.sources, batch.source_layout)
+        transferred = self.model.transfer(encoded, batch.source_layout)
+        states, labels = self.model(batch, transferred), batch.labels
+        if self._forced:
+            is_free = batch.target_layout.positions()[: len(labels)] >= self._forced
+            states, labels = states[is_free], labels[is_free]
+        return transferred, states, labels
+
+    def _gram_loss(self, batch: Batch, transferred: Tensor) -> Tensor:
+        assert self._as_source is not None
+        targets = [self._as_source(target) for target in batch.targets]
+        layout = Layout([len(target) for target in targets], batch.cuts, self.model.device)
+        wanted = self.model.without_trans(self.cache.encode(targets, layout))
+        return gram_loss((batch.source_layout, transferred), (layout, wanted))
 
 
 def target_shortlist(sample: Sequence[Example], device: torch.device) -> Tensor | None:

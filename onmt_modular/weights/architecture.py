@@ -4,8 +4,10 @@ Array names, where S is `encoder` or `decoder` and each weight may have a `.bias
 
     S.embedding                                   [vocabulary, width]
     S.positions or S.relative_bias                [positions, width] or [buckets, heads]
+    S.embedding_norm.weight                       where the family has one
     S.final_norm.weight                           pre-norm only
     S.layers.N.self_attention.{norm,qkv,out}.weight
+    S.layers.N.self_attention.offsets.weight      Shaw's positions, in place of both kinds above
     decoder.layers.N.cross_attention.{norm,query,key_value,out}.weight
     S.layers.N.feed_forward.{norm,inner,gate,out}.weight
     output.weight                                 [vocabulary, width]
@@ -14,7 +16,7 @@ Matrices are [outputs, inputs]. With `gate`, the hidden state is activation(inne
 Stored modules hold a hash of these names and arrays, so neither may change for a family.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,9 +42,13 @@ class Architecture:
     gated: bool
     attention_scale: float
     max_positions: int
-    relative_max_distance: int | None = None  # None for a table of absolute positions
+    relative_max_distance: int | None = None  # of the buckets of `relative_bias`
     embedding_scale: float = 1.0
     output_scale: float = 1.0
+
+    @property
+    def depths(self) -> dict[str, int]:
+        return {"encoder": self.encoder_layers, "decoder": self.decoder_layers}
 
 
 @dataclass(frozen=True)
@@ -59,3 +65,12 @@ def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
 
 def prefixed(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def map_tied(arrays: Mapping[str, Array], change: Callable[[str], Array]) -> Arrays:
+    """A new array for each name; names that shared one still do."""
+    changed: dict[int, Array] = {}
+    for name, array in arrays.items():
+        if id(array) not in changed:
+            changed[id(array)] = change(name)
+    return {name: changed[id(array)] for name, array in arrays.items()}

@@ -1,96 +1,110 @@
-"""A pretrained encoder and decoder, whatever its family, and the reference that names it."""
+"""A pretrained encoder and decoder, whatever its family."""
 
-import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import product
+from pathlib import Path
 from typing import Protocol
-
-import numpy as np
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.tokenizer import Tokenizer
-from onmt_modular.weights import marian, t5
 from onmt_modular.weights.architecture import Weights
-from onmt_modular.weights.languages import Direction
-from onmt_modular.weights.pretrained import Pretrained
+from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
+from onmt_modular.weights.languages import Direction, base_language
+from onmt_modular.weights.pickles import check_torch_file
+from onmt_modular.weights.readers.bart import Bart, M2m100, MBart
+from onmt_modular.weights.readers.marian import Marian
+from onmt_modular.weights.readers.opennmt import OpenNmt
+from onmt_modular.weights.readers.pretrained import Pretrained
+from onmt_modular.weights.readers.t5 import T5
+from onmt_modular.weights.reference import BackboneReference, content_hash
+from onmt_modular.weights.whole_model import WholeModel
 
 
 class Reader(Protocol):
-    def read_weights(self, model: Pretrained) -> Weights: ...
-    def read_tokenizer(self, model: Pretrained, direction: Direction) -> Tokenizer: ...
-    def translates(self, model: Pretrained, direction: Direction) -> bool: ...
+    def weights(self) -> Weights: ...
+    def tokenizer(self, direction: Direction) -> Tokenizer: ...
+    def translates(self, direction: Direction) -> bool: ...
 
 
-_READERS: dict[str, Reader] = {"t5": t5, "marian": marian}
-
-
-@dataclass(frozen=True)
-class BackboneReference:
-    name: str
-    revision: str | None
-    sha256: str
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.sha256[:12]})"
+_FAMILIES: dict[str, Callable[[Pretrained], Reader]] = {
+    "t5": T5,
+    "marian": Marian,
+    "bart": Bart,
+    "mbart": MBart,
+    "m2m_100": M2m100,
+}
 
 
 class Backbone:
-    def __init__(self, name: str, revision: str | None = None) -> None:
-        self._model = Pretrained.find(name, revision)
-        family = self._model.json("config.json").get("model_type")
-        if family not in _READERS:
-            raise ModularError(
-                f"The backbone {name} is of type '{family}'. Supported: {', '.join(_READERS)}."
-            )
-        self._reader = _READERS[family]
-
-    @classmethod
-    def matching(cls, wanted: BackboneReference, name: str | None = None) -> "Backbone":
-        """The backbone that a module was trained on: where it was then, or under `name`."""
-        try:
-            found = cls(wanted.name, wanted.revision) if name in (None, wanted.name) else cls(name)
-        except ModularError as error:
-            hint = " If it has moved, name it with the `backbone` option." * (name is None)
-            raise ModularError(f"{error}{hint}") from None
-        if found.reference.sha256 != wanted.sha256:
-            raise ModularError(
-                f"The module was trained on the backbone {wanted} and cannot run on "
-                f"{found.reference}, whose weights differ."
-            )
-        return found
+    def __init__(
+        self, name: str, revision: str | None = None, model: WholeModel | None = None
+    ) -> None:
+        """`name` is a hub name, a folder or a checkpoint, unless the `model` is at hand."""
+        self._reader: Reader
+        if model is not None:
+            self._reader, self._name, self._revision = model, name, None
+        elif (path := Path(name).expanduser()).is_file():
+            self._reader, self._name, self._revision = _read_file(path), str(path.resolve()), None
+        else:
+            found = Pretrained.find(name, revision)
+            self._reader, self._name, self._revision = _family(found), found.name, found.revision
 
     @cached_property
     def weights(self) -> Weights:
         with self._complete_config():
-            return self._reader.read_weights(self._model)
+            return self._reader.weights()
 
     @cached_property
     def reference(self) -> BackboneReference:
-        """The hash is of the weights, so it survives moving and saving in another format."""
-        total = hashlib.sha256()
-        digests: dict[int, bytes] = {}  # tied arrays are hashed once
-        for name, array in sorted(self.weights.arrays.items()):
-            if name.endswith(".positions"):  # may be computed, with a platform's last digits
-                continue
-            if id(array) not in digests:
-                digests[id(array)] = hashlib.sha256(np.ascontiguousarray(array).data).digest()
-            total.update(name.encode() + digests[id(array)])
-        return BackboneReference(self._model.name, self._model.revision, total.hexdigest())
+        return BackboneReference(self._name, self._revision, content_hash(self.weights))
+
+    def tokenizer(self, direction: Direction) -> Tokenizer:
+        with self._complete_config():
+            return self._reader.tokenizer(direction)
 
     def codec(self, direction: Direction) -> Codec:
-        with self._complete_config():
-            tokenizer = self._reader.read_tokenizer(self._model, direction)
-        return Codec(tokenizer, direction.target, self.weights.architecture.max_positions)
+        language = base_language(direction.target)
+        return Codec(self.tokenizer(direction), language, self.weights.architecture.max_positions)
 
     def translates(self, direction: Direction) -> bool:
-        return self._reader.translates(self._model, direction)
+        return self._reader.translates(direction)
+
+    def whole(self, directions: Sequence[Direction]) -> WholeModel:
+        """A copy that stands alone, to be trained in full on these directions."""
+        tokenizer = self.tokenizer(directions[0])
+        settings = dict(self._reader.settings) if isinstance(self._reader, WholeModel) else {}
+        languages = dict.fromkeys(code for d in directions for code in (d.source, d.target))
+        for direction in (Direction(*pair) for pair in product(languages, repeat=2)):
+            with suppress(ModularError):  # a model need not be able to write what it reads
+                settings[direction] = self.tokenizer(direction).settings
+        vocabularies = tokenizer.vocabulary, tokenizer.source.vocabulary
+        translated = [each for each in directions if each.source != each.target]
+        return WholeModel(self.weights, settings, tokenizer.files, *vocabularies, translated)
 
     @contextmanager
     def _complete_config(self) -> Iterator[None]:
         try:
             yield
         except KeyError as error:
-            raise ModularError(f"The files of {self._model.name} do not define {error}.") from None
+            raise ModularError(f"The files of {self._name} do not define {error}.") from None
+
+
+def _read_file(path: Path) -> Reader:
+    check_torch_file(path)
+    if not is_checkpoint(path):
+        return OpenNmt(path.resolve())
+    if model := Checkpoint.load(path).whole:
+        return model
+    raise ModularError(f"{path} is a module, not a backbone. Name it in `train_from` to go on.")
+
+
+def _family(model: Pretrained) -> Reader:
+    family = model.config.get("model_type")
+    if family not in _FAMILIES:
+        raise ModularError(
+            f"The backbone {model.name} is of type '{family}'. Supported: {', '.join(_FAMILIES)}."
+        )
+    return _FAMILIES[family](model)

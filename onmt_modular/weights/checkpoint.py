@@ -1,6 +1,7 @@
-"""The `.pt` file that training writes: Trans, its training state, and a backbone's reference."""
+"""The `.pt` file that training writes: Trans and its backbone's reference, or a whole model."""
 
 import io
+import os
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +11,11 @@ import numpy as np
 
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.storage import StrPath, whole_file
+from onmt_modular.weights.architecture import Arrays, map_tied
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.pickles import check_torch_file, load_tensors
+from onmt_modular.weights.reference import BackboneReference, content_hash
+from onmt_modular.weights.whole_model import WholeModel
 
 _FORMAT = "onmt_modular_checkpoint"
 _VERSION = 1
@@ -22,6 +26,19 @@ class Checkpoint:
     module: Module
     record: dict[str, Any] = field(default_factory=dict)  # options, data, step and valid scores
     state: dict[str, Any] | None = None  # what resuming needs; tensors and plain data only
+    whole: WholeModel | None = None  # then the module is bare, and this file is its backbone
+
+    def with_weights(self, arrays: Arrays) -> "Checkpoint":
+        """With other values for what was trained."""
+        if self.whole is None:
+            return replace(self, module=replace(self.module, trans=arrays))
+        weights = replace(self.whole.trained, arrays=arrays)
+        module = replace(self.module, backbone=BackboneReference("", None, content_hash(weights)))
+        return replace(self, module=module, whole=replace(self.whole, trained=weights))
+
+    @property
+    def trained(self) -> Arrays:
+        return self.whole.trained.arrays if self.whole else self.module.trans
 
     def save(self, path: StrPath) -> None:
         import torch
@@ -33,6 +50,12 @@ class Checkpoint:
             "record": self.record,
             "state": self.state,
         }
+        if self.whole:
+            # Pickled bytes would need a function call to load.
+            content["whole"] = {
+                name: torch.frombuffer(bytearray(file), dtype=torch.uint8)
+                for name, file in self.whole.pack().items()
+            }
         buffer = io.BytesIO()  # torch reports a full disk obscurely
         torch.save(content, buffer)
         with whole_file(path) as draft:
@@ -46,7 +69,11 @@ class Checkpoint:
         content = load_tensors(path)
         check_version(content.get(_FORMAT), _VERSION, path)
         trans = {name: tensor.float().numpy() for name, tensor in content["trans"].items()}
-        return cls(Module.from_description(content, trans), content["record"], content["state"])
+        module, whole = Module.from_description(content, trans), None
+        if files := content.get("whole"):
+            whole = WholeModel.unpack(lambda name: files[name].numpy().tobytes(), path)
+            module = replace(module, backbone=replace(module.backbone, name=os.path.realpath(path)))
+        return cls(module, content["record"], content["state"], whole)
 
 
 def is_checkpoint(path: StrPath) -> bool:
@@ -60,15 +87,20 @@ def is_checkpoint(path: StrPath) -> bool:
 
 
 def average(paths: Sequence[StrPath]) -> Checkpoint:
-    """The mean of several checkpoints' Trans weights."""
-    checkpoints = [Checkpoint.load(path) for path in paths]
-    modules = [checkpoint.module for checkpoint in checkpoints]
-    kinds = [(module.backbone.sha256, module.direction, set(module.trans)) for module in modules]
-    for path, kind in zip(paths, kinds, strict=True):
-        if kind != kinds[0]:
+    """The mean of several checkpoints' trained weights."""
+    checkpoints = [replace(Checkpoint.load(path), state=None) for path in paths]
+
+    def kind(checkpoint: Checkpoint) -> object:
+        module, whole = checkpoint.module, checkpoint.whole
+        shapes = {name: array.shape for name, array in checkpoint.trained.items()}
+        return whole.vocabulary if whole else module.backbone.sha256, module.direction, shapes
+
+    for path, checkpoint in zip(paths, checkpoints, strict=True):
+        if kind(checkpoint) != kind(checkpoints[0]):
             raise ModularError(f"{path} and {paths[0]} differ in backbone, direction or depth.")
-    trans = {
-        name: np.stack([module.trans[name] for module in modules]).mean(0)
-        for name in modules[0].trans
-    }
-    return Checkpoint(replace(modules[0], trans=trans), checkpoints[-1].record)
+    last = checkpoints[-1]
+    return last.with_weights(
+        map_tied(
+            last.trained, lambda name: np.stack([c.trained[name] for c in checkpoints]).mean(0)
+        )
+    )

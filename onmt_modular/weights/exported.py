@@ -7,10 +7,12 @@ from pathlib import Path
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
-from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.languages import Direction, base_language
 
 _FILE_NAME = "onmt_modular.json"
 _VERSION = 1
+_SHARED = "shared_vocabulary.json"
+_SEPARATE = ["target_vocabulary.json", "source_vocabulary.json"]
 VMAP_FILE = "vmap.txt"
 QUANTIZATIONS = ("int8", "float32", "float16", "bfloat16", "int16", "int8_float16", "int8_bfloat16")
 
@@ -43,14 +45,15 @@ class ExportDescription:
             raise ModularError(f"{folder / _FILE_NAME} is damaged ({error!r}).") from None
 
     def file_names(self) -> set[str]:
-        ctranslate2_files = {"model.bin", "config.json", "shared_vocabulary.json", VMAP_FILE}
-        tokenizer_files = {self.tokenizer.source_model, self.tokenizer.target_model}
-        return {_FILE_NAME, *ctranslate2_files, *tokenizer_files}
+        ctranslate2_files = {"model.bin", "config.json", _SHARED, *_SEPARATE, VMAP_FILE}
+        return {_FILE_NAME, *ctranslate2_files, *self.tokenizer.file_names}
 
     def codec(self, folder: Path) -> Codec:
-        vocabulary = json.loads((folder / "shared_vocabulary.json").read_bytes())
-        tokenizer = Tokenizer(self.tokenizer, folder, vocabulary)
-        return Codec(tokenizer, self.direction.target, self.max_positions)
+        names = [_SHARED] if (folder / _SHARED).is_file() else _SEPARATE
+        vocabularies = [json.loads((folder / name).read_bytes()) for name in names]
+        files = {name: (folder / name).read_bytes() for name in self.tokenizer.file_names}
+        tokenizer = Tokenizer(self.tokenizer, files, *vocabularies)
+        return Codec(tokenizer, base_language(self.direction.target), self.max_positions)
 
 
 def is_export(folder: Path) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from onmt_modular.weights.architecture import Arrays
-from onmt_modular.weights.backbone import BackboneReference
 from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.reference import BackboneReference
 
 
 @dataclass(frozen=True)

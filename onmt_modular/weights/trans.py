@@ -38,7 +38,7 @@ def initial_trans(backbone: Weights, layers: int, init: TransInit, seed: int = 0
         for name, like in top.items()
     }
     if not architecture.pre_norm:
-        for name, array in under("feed_forward.norm", top).items():
+        for name, array in last_encoder_norm(backbone).items():
             trans[f"{layers - 1}.feed_forward.norm.{name}"] = array.copy()
     return trans
 
@@ -61,6 +61,10 @@ def with_trans(backbone: Weights, trans: Arrays) -> Weights:
     for index in range(added):
         arrays |= prefixed(f"encoder.layers.{frozen + index}", under(str(index), trans))
     return Weights(replace(architecture, encoder_layers=frozen + added), arrays)
+
+
+def last_encoder_norm(backbone: Weights) -> Arrays:
+    return under("feed_forward.norm", _encoder_layer(backbone, -1))
 
 
 def _encoder_layer(weights: Weights, index: int) -> Arrays:

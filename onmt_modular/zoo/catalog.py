@@ -48,7 +48,7 @@ class Catalog:
         return [
             entry
             for entry in entries
-            if entry.name.startswith(f"{direction}/") and entry.listing.kind == "module"
+            if entry.name.startswith(f"{direction}/") and entry.listing.kind != "backbone"
         ]
 
     def base(self, direction: str) -> Entry | None:
@@ -57,7 +57,7 @@ class Catalog:
         if listed := self.entries().get(name):
             return listed
         for entry in self.modules(direction):
-            if entry.description.get("backbone_translates"):
+            if entry.listing.kind == "module" and entry.description.get("backbone_translates"):
                 files = {DESCRIPTION: entry.listing.files[DESCRIPTION]}
                 return replace(entry, listing=Listing("backbone", "The bare backbone", files))
         return None

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # these need numpy, which translating from the cache does not
     from onmt_modular.text.frequency import Profile
     from onmt_modular.text.shortlist import Shortlist
     from onmt_modular.weights.module import Module
+    from onmt_modular.weights.whole_model import WholeModel
 
 VERSION = 1
 DESCRIPTION = "module.json"
@@ -25,6 +26,7 @@ PROFILE = "profile.npz"
 SHORTLIST = "shortlist.npz"
 CARD = "README.md"
 CT2 = "ct2"
+_WHOLE_MODEL = "backbone.json"
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,31 @@ class Entry:
         from onmt_modular.weights.module import Module
         from onmt_modular.weights.module_file import unpack_trans
 
-        if self.listing.kind not in ("module", "backbone"):
+        if self.listing.kind not in ("module", "backbone", "model"):
             raise ModularError(f"{self.name} is a {self.listing.kind}. Upgrade onmt-modular.")
         with self.reading(WEIGHTS):
             has_trans = self.listing.kind == "module"
             trans = unpack_trans(self.fetch(WEIGHTS).read_bytes()) if has_trans else {}
         with self.reading(DESCRIPTION):
-            return Module.from_description(self.description, trans)
+            module = Module.from_description(self.description, trans)
+        if self.is_whole:
+            return replace(module, backbone=replace(module.backbone, name=self.name))
+        return module
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds a model's own weights, and does not only name them."""
+        return _WHOLE_MODEL in self.listing.files
+
+    @property
+    def translates(self) -> bool:
+        return not (self.is_whole and self.listing.kind == "backbone")
+
+    def whole_model(self) -> "WholeModel":
+        from onmt_modular.weights.whole_model import WholeModel
+
+        with self.reading(_WHOLE_MODEL):
+            return WholeModel.unpack(lambda name: self.fetch(name).read_bytes(), self.name)
 
     def profile(self) -> "Profile | None":
         from onmt_modular.text.frequency import Profile

@@ -19,8 +19,9 @@ def command() -> None:
     """
 
 
-for each in (models.demo, models.translate, models.export, models.evaluate, models.serve, zoo.zoo):
-    command.add_command(each)
+for module in (models, zoo):
+    for each in module.COMMANDS:
+        command.add_command(each)
 
 
 def main() -> None:

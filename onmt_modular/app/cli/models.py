@@ -95,6 +95,28 @@ def evaluate(
 
 
 @click.command()
+@click.argument("model")
+@click.argument("source", metavar="SRC")
+@click.argument("target", metavar="TGT")
+@click.option("--output", "-o", default=STANDARD_STREAM, metavar="FILE", help="For the links.")
+@click.option("--setting", type=click.Choice(["enc2trans", "enc2enc"]), default="enc2trans")
+@click.option("--mutual", is_flag=True, help="Keep a link only if both words choose it.")
+@click.option("--gold", metavar="FILE", help="Known links; prints the AER of both settings.")
+@click.option("--gold-reversed", is_flag=True, help="Its links name the target word first.")
+@click.option("--heat-map", metavar="FILE", help="Draw one pair's correlations in both settings.")
+@click.option("--line", type=click.IntRange(1), default=1, help="The pair to draw.")
+@options.encoding
+@options.backbone
+@options.zoos
+def align(**settings: Any) -> None:
+    """Link each source word to its most correlated target word, in Pharaoh format."""
+    from onmt_modular.app.aligning import align_files
+
+    for name, rate in align_files(**settings).items():
+        click.echo(f"{name}: {rate}", err=settings["output"] == STANDARD_STREAM)
+
+
+@click.command()
 @click.argument("models", nargs=-1, metavar="[MODEL]...")
 @click.option("--host", default="127.0.0.1")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000)
@@ -105,3 +127,6 @@ def serve(**settings: Any) -> None:
     from onmt_modular.app import server
 
     server.serve(**settings)
+
+
+COMMANDS = (demo, translate, export, evaluate, align, serve)

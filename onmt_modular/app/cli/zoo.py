@@ -113,3 +113,6 @@ def remove(name: str, cache_only: bool, zoos: Zoos) -> None:
 def _show(text: str) -> None:
     """A stranger's text must not control the terminal."""
     click.echo(re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text.rstrip()))
+
+
+COMMANDS = (zoo,)

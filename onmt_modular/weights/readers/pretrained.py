@@ -7,15 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from safetensors import SafetensorError, safe_open
-
 from onmt_modular.errors import ModularError
-from onmt_modular.weights.architecture import Activation, Array, Arrays
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.architecture import Activation
+from onmt_modular.weights.readers.tensors import Tensors, read_arrays
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_SMALL_FILES = ["config.json", "tokenizer_config.json", "vocab.json", "spiece.model", "*.spm"]
+_TOKENIZER_FILES = ["*.model", "*.spm", "merges.txt", "tokenizer.json", "vocab.txt"]
+_SMALL_FILES = [
+    *("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("*vocab.json", *_TOKENIZER_FILES),
+]
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 _ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu",
@@ -38,70 +39,61 @@ class Pretrained:
         folder = Path(name).expanduser()
         if folder.is_dir():
             return cls(str(folder.resolve()), None, folder)
-        if folder.exists() or not _HUB_NAME.fullmatch(name):
+        if folder.suffix == ".pt":
+            raise ModularError(f"The backbone {name} does not exist.")
+        if not _HUB_NAME.fullmatch(name):
             raise ModularError(f"The backbone {name} is neither a model folder nor a hub name.")
         snapshot = _hub_snapshot(name, revision)
         return cls(name, snapshot.name, snapshot)
 
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.json("config.json")
+
+    @cached_property
+    def tokenizer_config(self) -> dict[str, Any]:
+        return self.json("tokenizer_config.json") if self.has("tokenizer_config.json") else {}
+
     def json(self, file_name: str) -> dict[str, Any]:
         try:
-            return dict(json.loads(self.file(file_name).read_bytes()))
+            return dict(json.loads(self.read(file_name)))
         except (ValueError, TypeError) as error:
             raise ModularError(f"{self.name}: {file_name} is not valid JSON ({error}).") from None
 
-    def file(self, file_name: str) -> Path:
-        if not (self.folder / file_name).is_file():
+    def has(self, file_name: str) -> bool:
+        return (self.folder / file_name).is_file()
+
+    def read(self, file_name: str) -> bytes:
+        if not self.has(file_name):
             raise ModularError(f"The backbone {self.name} has no {file_name}.")
-        return self.folder / file_name
+        return (self.folder / file_name).read_bytes()
 
     def activation(self, name: str) -> Activation:
         if name not in _ACTIVATIONS:
             raise ModularError(f"{self.name}: the activation '{name}' is not supported.")
         return _ACTIVATIONS[name]
 
-    def has(self, name: str) -> bool:
-        return name in self._tensors
-
-    def tensor(self, name: str, *shape: int) -> Array:
-        """A stored tensor, which must have the shape that the config implies."""
-        if not self.has(name):
-            raise ModularError(f"The backbone {self.name} lacks the tensor {name}.")
-        found = self._tensors[name]
-        if found.shape != shape:
-            raise ModularError(
-                f"{self.name}: the tensor {name} is {found.shape}, but its config implies {shape}."
-            )
-        return found
-
-    def tensor_or(self, name: str, tied: Array) -> Array:
-        """A tensor that files leave out, or repeat, when it is tied to another."""
-        found = self.tensor(name, *tied.shape) if self.has(name) else tied
-        return tied if found is tied or np.array_equal(found, tied) else found
-
-    def stacked(self, names: list[str], *shape: int) -> Array:
-        parts = [self.tensor(name, *shape) for name in names]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    @cached_property
-    def _tensors(self) -> Arrays:
+    def tensors(self) -> Tensors:
         files = _weight_files(self.folder)
         if not files:
             raise ModularError(f"{self.name} has no model.safetensors or pytorch_model.bin.")
-        return {name: array for file in files for name, array in _read(file).items()}
+        return Tensors(self.name, {n: a for file in files for n, a in read_arrays(file).items()})
+
+    @cached_property
+    def auto_tokenizer(self) -> Any:
+        """Slow to import and load, so only for families whose special tokens live in its code."""
+        from transformers import AutoTokenizer
+
+        try:
+            return AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
+        except Exception as error:  # its errors have no common base
+            raise ModularError(
+                f"The tokenizer of {self.name} does not load: {_first_line(error)}"
+            ) from None
 
 
 def _weight_files(folder: Path) -> list[Path]:
     return next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHT_FILES)), [])
-
-
-def _read(file: Path) -> Arrays:
-    if file.suffix == ".bin":
-        return {name: value.detach().float().numpy() for name, value in load_tensors(file).items()}
-    try:
-        with safe_open(file, framework="pt") as stored:  # numpy has no bfloat16
-            return {name: stored.get_tensor(name).float().numpy() for name in stored.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise ModularError(f"{file} is damaged: {error}") from None
 
 
 def _hub_snapshot(name: str, revision: str | None) -> Path:
@@ -117,9 +109,9 @@ def _hub_snapshot(name: str, revision: str | None) -> Path:
             if not _weight_files(folder):
                 snapshot_download(name, revision=revision, allow_patterns=[pattern])
     except Exception as error:  # the hub client's errors have no common base across its versions
-        reason = str(error).strip().splitlines()[0]
         raise ModularError(
-            f"The backbone {name} is not a folder here, and downloading it failed: {reason}"
+            f"The backbone {name} is not a folder here, and downloading it failed: "
+            f"{_first_line(error)}"
         ) from None
     return folder
 
@@ -127,5 +119,9 @@ def _hub_snapshot(name: str, revision: str | None) -> Path:
 def _is_complete(folder: Path) -> bool:
     weights = _weight_files(folder)
     shards = re.search(r"-of-(\d+)", weights[0].name) if weights else None
-    has_tokenizer = any(folder.glob("*.model")) or any(folder.glob("*.spm"))
+    has_tokenizer = any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES)
     return has_tokenizer and len(weights) == (int(shards[1]) if shards else 1)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

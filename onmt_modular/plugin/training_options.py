@@ -1,0 +1,74 @@
+"""Which of OpenNMT-py's training options apply to our models, and in what form."""
+
+from typing import Any
+
+from onmt_modular.errors import ModularError
+from onmt_modular.plugin.data import DataSection
+from onmt_modular.plugin.options import MODEL_TYPE, chosen_options
+from onmt_modular.training.new_backbone import MODEL_OPTIONS, RANDOM
+from onmt_modular.training.optimizers import OPTIMIZERS
+from onmt_modular.training.processes import shared_random_seed
+from onmt_modular.training.recipe import Recipe
+from onmt_modular.weights.checkpoint import Checkpoint
+
+_ACCEPTED = {
+    *("backbone", "src_lang", "tgt_lang", "data", "transforms", "encoding", "skip_empty_level"),
+    *("save_model", "train_from", "reset_optim", "log_file", "tensorboard", "tensorboard_log_dir"),
+    *("world_size", "gpu_ranks"),
+    # These cannot change a result, and are common in configs that users already have.
+    *("num_workers", "prefetch_factor", "overwrite", "save_data"),
+}
+_IMPLIED = {
+    "encoder_type": MODEL_TYPE,
+    "decoder_type": MODEL_TYPE,
+    "param_init": 0,
+    "normalization": "tokens",
+    "save_format": "pytorch",
+    "parallel_mode": "data_parallel",
+    "accum_steps": [0],
+    "dropout_steps": [0],
+    "batch_size_multiple": 1,
+}
+_IMPLIED_IF_NEW = dict.fromkeys(
+    ("share_vocab", "share_embeddings", "share_decoder_embeddings", "position_encoding"), True
+)
+_TRANS_ONLY = ("trans_layers", "trans_init", "gram_weight", "encoder_cache_mb", "backbone_dropout")
+
+
+def training_options(opt: Any, section: DataSection, earlier: Checkpoint | None) -> dict[str, Any]:
+    """The options that the user set, once each is known to apply."""
+    is_new = opt.backbone == RANDOM
+    if is_new and opt.chosen.get("train_backbone") is False:
+        raise ModularError(f"`backbone: {RANDOM}` has to train. Remove `train_backbone: false`.")
+    is_whole = bool(is_new or opt.train_backbone or (earlier and earlier.whole))
+    accepted = _ACCEPTED | Recipe.option_names() | section.transform_options()
+    implied = _IMPLIED | dict.fromkeys(("freeze_encoder", "freeze_decoder"), not is_whole)
+    if is_new:
+        accepted, implied = accepted | MODEL_OPTIONS, implied | _IMPLIED_IF_NEW
+    options = chosen_options(opt, accepted, implied)
+    if is_whole:
+        options.setdefault("train_backbone", True)
+        for name in _TRANS_ONLY:
+            if name in options:
+                raise ModularError(f"`{name}` is for Trans, but this run trains the backbone.")
+    elif any(files.language for files in section.files.values()):
+        raise ModularError("A corpus with `lang` is for denoising. Add `train_backbone: true`.")
+    return _normalised(options)
+
+
+def _normalised(options: dict[str, Any]) -> dict[str, Any]:
+    for name in options.keys() & {"dropout", "attention_dropout", "accum_count"}:
+        (options[name],) = options[name]
+    for name in ("valid_metrics", "early_stopping_criteria"):
+        if listed := options.pop(name, None):
+            options[name] = tuple(listed)
+    if options.get("seed", 0) < 0:  # OpenNMT-py's way to ask for any seed
+        options["seed"] = shared_random_seed()
+    if options.get("model_dtype") == "fp16":
+        raise ModularError("`model_dtype: fp16` overflows on common backbones. Use bf16.")
+    if options.get("optim", Recipe.optim) not in OPTIMIZERS:
+        raise ModularError(f"With a `backbone`, `optim` takes {', '.join(OPTIMIZERS)}.")
+    for name in ("src_lang", "tgt_lang"):
+        if options.get(name, "").lower() == "false":
+            raise ModularError(f'YAML reads a bare no as false. Write `{name}: "no"`.')
+    return options

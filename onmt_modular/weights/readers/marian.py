@@ -1,0 +1,61 @@
+"""Reader for Marian (OPUS-MT): BART's layers, sinusoidal positions, its own vocabularies."""
+
+from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, Tokenizer, TokenizerSettings
+from onmt_modular.weights.architecture import Architecture, Array
+from onmt_modular.weights.languages import Direction, base_language, language_token
+from onmt_modular.weights.positions import sinusoids
+from onmt_modular.weights.readers.bart import Bart
+from onmt_modular.weights.readers.tensors import Tensors
+
+_FILES = ("source.spm", "target.spm")
+
+
+class Marian(Bart):
+    embedding_norm = False
+
+    def tokenizer(self, direction: Direction) -> Tokenizer:
+        model, config = self.model, self.model.config
+        separate = model.tokenizer_config.get("separate_vocabs")
+        source = self._vocabulary("vocab.json", config["vocab_size"])
+        target = self._vocabulary(f"{'target_' if separate else ''}vocab.json", self._target_size)
+        tags = [tag for tag in source if tag.startswith(">>") and LANGUAGE_TOKEN.fullmatch(tag)]
+        tags = tags and [language_token(direction.target, tags, "tgt_lang", model.name)]
+        settings = TokenizerSettings(
+            *_FILES,
+            source_prefix=tags,
+            start=target[config["decoder_start_token_id"]],
+            end=target[config.get("eos_token_id", 0)],
+            unknown="<unk>",
+            banned=["<pad>"] * ("<pad>" in target),  # added by the conversion, and never trained
+        )
+        return Tokenizer(settings, {name: model.read(name) for name in _FILES}, target, source)
+
+    def translates(self, direction: Direction) -> bool:
+        """A Marian model has one direction; only the reverse of its stated one is clearly new."""
+        stated = [self.model.tokenizer_config.get(key) for key in ("source_lang", "target_lang")]
+        reverse = [base_language(direction.target), base_language(direction.source)]
+        return [base_language(language or "") for language in stated] != reverse
+
+    @property
+    def _shares_embeddings(self) -> bool:
+        return bool(self.model.config.get("share_encoder_decoder_embeddings", True))
+
+    @property
+    def _target_size(self) -> int:
+        own = None if self._shares_embeddings else self.model.config.get("decoder_vocab_size")
+        return int(own or self.model.config["vocab_size"])
+
+    def _vocabulary(self, file_name: str, size: int) -> list[str]:
+        by_id = {index: piece for piece, index in self.model.json(file_name).items()}
+        return [by_id.get(index, f"<unused_{index}>") for index in range(size)]
+
+    def _embeddings(self, tensors: Tensors, root: str) -> tuple[Array, Array]:
+        if self._shares_embeddings:
+            return super()._embeddings(tensors, root)
+        size, width = self.model.config["vocab_size"], self.model.config["d_model"]
+        tied = [f"{root}decoder.embed_tokens.weight", "lm_head.weight"]
+        source = tensors.get(f"{root}encoder.embed_tokens.weight", size, width)
+        return source, tensors.first(tied, self._target_size, width)
+
+    def _positions(self, tensors: Tensors, stack: str, architecture: Architecture) -> Array:
+        return sinusoids(architecture.max_positions, architecture.width, "marian")

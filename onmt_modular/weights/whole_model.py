@@ -1,0 +1,73 @@
+"""A model that was trained here in full. It carries its own weights and tokenizer."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from onmt_modular.errors import ModularError, check_version
+from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
+from onmt_modular.weights.architecture import Architecture, Weights
+from onmt_modular.weights.languages import Direction
+
+DESCRIPTION, ARRAYS = "backbone.json", "backbone.safetensors"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class WholeModel:
+    trained: Weights
+    settings: dict[Direction, TokenizerSettings]  # for each direction that it can be asked for
+    files: dict[str, bytes]
+    vocabulary: list[str]
+    source_vocabulary: list[str]
+    translated: list[Direction]  # none, if it has only denoised
+
+    def weights(self) -> Weights:
+        return self.trained
+
+    def tokenizer(self, direction: Direction) -> Tokenizer:
+        alike = [known for known in self.settings if known.short_name == direction.short_name]
+        if not alike:
+            known = ", ".join(str(each) for each in self.settings if each.source != each.target)
+            raise ModularError(f"The backbone has no language tags for {direction}, only {known}.")
+        settings = self.settings.get(direction, self.settings[alike[0]])
+        return Tokenizer(settings, self.files, self.vocabulary, self.source_vocabulary)
+
+    def translates(self, direction: Direction) -> bool:
+        return any(known.short_name == direction.short_name for known in self.translated)
+
+    def pack(self) -> dict[str, bytes]:
+        """Its files by name, the same in a checkpoint and in a zoo."""
+        arrays, owners = self.trained.arrays, dict[int, str]()
+        stored_as = {name: owners.setdefault(id(arrays[name]), name) for name in sorted(arrays)}
+        description = {
+            "format_version": _VERSION,
+            "architecture": asdict(self.trained.architecture),
+            "tied": {name: owner for name, owner in stored_as.items() if name != owner},
+            "tokenizers": [[asdict(key), asdict(value)] for key, value in self.settings.items()],
+            "translated": [asdict(direction) for direction in self.translated],
+            "vocabulary": self.vocabulary,
+            "source_vocabulary": self.source_vocabulary,
+        }
+        distinct = {name: np.ascontiguousarray(arrays[name]) for name in owners.values()}
+        return {**self.files, DESCRIPTION: json.dumps(description).encode(), ARRAYS: save(distinct)}
+
+    @classmethod
+    def unpack(cls, read: Callable[[str], bytes], name: object) -> "WholeModel":
+        description = json.loads(read(DESCRIPTION))
+        check_version(description["format_version"], _VERSION, name)
+        arrays = load(read(ARRAYS))
+        arrays |= {alias: arrays[owner] for alias, owner in description["tied"].items()}
+        settings = {Direction(**k): TokenizerSettings(**v) for k, v in description["tokenizers"]}
+        file_names = {file for each in settings.values() for file in each.file_names}
+        return cls(
+            Weights(Architecture(**description["architecture"]), arrays),
+            settings,
+            {file: read(file) for file in file_names},
+            description["vocabulary"],
+            description["source_vocabulary"],
+            [Direction(**direction) for direction in description["translated"]],
+        )

@@ -1,0 +1,147 @@
+"""Each family against `transformers`, then through training, export and both translators."""
+
+import shutil
+
+import pytest
+import torch
+import transformers
+from helpers import lines_of, run, toy_config, write_lines
+
+from onmt_modular import ModularError, Translator
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.languages import Direction, language_token
+from onmt_modular.weights.trans import initial_trans
+
+EN_DE = Direction("en", "de")
+SOURCE, TARGET = "The red cat sleeps here, 42 times!", "Die größte Katze schläft, hier."
+TINY = [
+    *("marian", "marian-separate", "marian-tags", "bart", "bart-headless"),
+    *("mbart-25", "mbart-50", "m2m100", "nllb"),
+]
+LARGE = [pytest.param(name, marks=pytest.mark.large) for name in ("t5-base", "bart-large-cnn")]
+CODES = {"mbart": ("en_XX", "de_DE"), "m2m100": ("en", "de"), "nllb": ("eng_Latn", "deu_Latn")}
+
+
+def their_example(family, name, oracle):
+    """The encoder's input, the decoder's input and the labels, as `transformers` trains on them."""
+    languages = dict(
+        zip(("src_lang", "tgt_lang"), CODES.get(family.split("-")[0], ()), strict=False)
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **languages)
+    prefix = "translate English to German: " * ("t5" in family) + ">>deu<< " * ("tags" in family)
+    labels = torch.tensor([tokenizer(text_target=TARGET).input_ids])
+    if hasattr(oracle, "prepare_decoder_input_ids_from_labels"):
+        start = oracle.prepare_decoder_input_ids_from_labels(labels)[0, 0].item()
+    else:
+        start = oracle.config.decoder_start_token_id
+    target = [start, *labels[0].tolist()]
+    # mBART-25 ends in the language that it started from, which no translation needs.
+    return tokenizer(prefix + SOURCE).input_ids, target[:-1] if family == "mbart-25" else target
+
+
+@pytest.mark.parametrize("family", [*TINY, "t5-small", "flan-t5-small", *LARGE])
+def test_tokens_and_logits_are_those_of_transformers(backbones, family):
+    backbone = Backbone(backbones[family])
+    tokenizer, weights = backbone.tokenizer(EN_DE), backbone.weights
+    oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbones[family]).eval()
+    example = tokenizer.example(tokenizer.source_pieces(SOURCE), tokenizer.target_pieces(TARGET))
+    assert example == their_example(family, backbones[family], oracle)
+    assert tokenizer.text([tokenizer.vocabulary[at] for at in example[1]]) == TARGET
+    (logits,) = ModularModel(weights, initial_trans(weights, 1, "identity")).logits([example])
+    source, target = (torch.tensor([ids]) for ids in example)
+    with torch.no_grad():
+        expected = oracle(input_ids=source, decoder_input_ids=target[:, :-1]).logits[0]
+    assert (logits - expected).abs().max() < 2e-3
+
+
+@pytest.mark.parametrize("family", [*TINY[1:], "flan-t5-small", *LARGE])
+def test_both_translators_agree_after_training(backbones, family, toy_data, tmp_path):
+    few = {
+        "train_steps": 2,
+        "batch_size": 4,
+        "learning_rate": 1e-4,
+        "trans_layers": 1,
+        "valid_batch_size": 64,
+    }
+    run("onmt_train", "-config", toy_config(tmp_path, backbones[family], toy_data, **few))
+    model, source = tmp_path / "model_step_2.pt", write_lines(tmp_path / "in", ["red cat", "dog"])
+    run("onmt_modular", "export", model, "-o", tmp_path / "ct2", "-q", "float32")
+    run(
+        "onmt_translate",
+        "-model",
+        model,
+        "-src",
+        source,
+        "-output",
+        tmp_path / "out",
+        "-beam_size",
+        1,
+    )
+    found = Translator(tmp_path / "ct2", beam=1).translate(lines_of(source))
+    assert found == lines_of(tmp_path / "out") and any(found)
+
+
+@pytest.mark.parametrize("family", ["bart", "mbart-50", "nllb"])
+def test_a_forced_first_token_gives_the_search_of_transformers(backbones, family, tmp_path):
+    run("onmt_modular", "zoo", "add", backbones[family], "--name", "en-de/base", "--zoo", tmp_path)
+    codec = Backbone(backbones[family]).codec(EN_DE)
+    tokenizer, pieces = codec.tokenizer, codec.tokenizer.source_pieces("red cat")
+    oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbones[family])
+    ids = oracle.generate(
+        torch.tensor([tokenizer.source.ids(pieces)]),
+        decoder_input_ids=torch.tensor([tokenizer.opening]),
+        min_new_tokens=1,
+        max_new_tokens=codec.output_limit(pieces),
+        forced_eos_token_id=None,
+        suppress_tokens=[tokenizer.unknown_id],
+    )[0]
+    assert len(tokenizer.opening) == 2
+    expected = tokenizer.text([tokenizer.vocabulary[at] for at in ids]).replace("\0", "")
+    translator = Translator("en-de/base", beam=1, quantization="float32", zoos=[tmp_path])
+    assert translator.translate(["red cat"]) == [expected]
+
+
+@pytest.mark.parametrize("family", ["t5-small", "nllb"])
+def test_a_folder_with_only_a_tokenizer_json_gives_the_same_ids(backbones, family, tmp_path):
+    original = Backbone(backbones[family])
+    transformers.AutoConfig.from_pretrained(backbones[family]).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(backbones[family]).save_pretrained(tmp_path)
+    for path in tmp_path.glob("*.model"):
+        path.unlink()
+    tokenizers = [backbone.tokenizer(EN_DE) for backbone in (original, Backbone(str(tmp_path)))]
+    first, second = (
+        t.example(t.source_pieces(SOURCE), t.target_pieces(TARGET)) for t in tokenizers
+    )
+    assert first == second and tokenizers[1].settings.kind == "tokenizers"
+
+
+def test_a_folder_without_its_tokenizer_is_refused(backbones, tmp_path):
+    ignored = shutil.ignore_patterns("vocab.json", "merges.txt")
+    folder = shutil.copytree(backbones["bart"], tmp_path / "bare", ignore=ignored)
+    with pytest.raises(ModularError, match="tokenizer"):
+        Backbone(str(folder)).tokenizer(EN_DE)
+
+
+@pytest.mark.parametrize(
+    ("code", "token"),
+    [
+        ("de", "deu_Latn"),
+        ("de-AT", "deu_Latn"),
+        ("deu_Latn", "deu_Latn"),
+        ("zh", "zho_Hans"),
+        ("zh-TW", "zho_Hant"),
+        ("zh-Hant", "zho_Hant"),
+        ("nb", "nob_Latn"),
+        ("ar", "arb_Arab"),
+    ],
+)
+def test_language_codes_find_their_token(code, token):
+    tokens = ["deu_Latn", "zho_Hans", "zho_Hant", "nob_Latn", "nno_Latn", "arb_Arab", "arb_Latn"]
+    assert language_token(code, tokens, "tgt_lang", "model") == token
+
+
+@pytest.mark.parametrize("family", ["marian-tags", "mbart-25", "m2m100", "nllb"])
+def test_a_language_that_the_model_lacks_is_refused(backbones, family):
+    with pytest.raises(ModularError, match=r"`tgt_lang: kl`\. Set it to one of"):
+        Backbone(backbones[family]).tokenizer(Direction("en", "kl"))
