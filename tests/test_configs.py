@@ -1,4 +1,4 @@
-"""The configs that the repository ships and shows, each for a step on a tiny backbone."""
+"""The configs that the repository ships and shows, each for a step at a tiny size."""
 
 import gzip
 import re
@@ -7,21 +7,50 @@ import pytest
 import yaml
 from helpers import ROOT, run
 
-CONFIGS = {path.name: path.read_text() for path in ROOT.glob("yaml_configs/en-*.yaml")} | {
-    page: re.search(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
-    for page in ("README.md", "docs/training.md")
+CONFIGS = {
+    str(path.relative_to(ROOT)): path.read_text()
+    for path in ROOT.glob("yaml_configs/**/*.yaml")
+    if path.name != "zoo.yaml"
+} | {
+    f"{page.name} {number}": text
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    for number, text in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
+    if "save_model:" in text
 }
+TINY = {"hidden_size": 16, "heads": 2, "transformer_ff": 16}
+
+
+def train_a_step(config, folder):
+    for corpus in config["data"].values():
+        for path in filter(None, (corpus["path_src"], corpus.get("path_tgt"))):
+            assert not path.startswith(("/", ".."))
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(gzip.compress(b"red cat\nblue dog\n"))
+    small = {"train_steps": 1, "accum_count": 1} | (TINY if config["backbone"] == "random" else {})
+    (folder / "config.yaml").write_text(yaml.safe_dump(config | small | {"gpu_ranks": []}))
+    run("onmt_train", "-config", "config.yaml")
+    checkpoint = f"{config['save_model']}_step_1.pt"
+    assert (folder / checkpoint).is_file()
+    return checkpoint
+
+
+def pretraining_for(path):
+    """The config whose last checkpoint, or whose vocabulary, has this path."""
+    for config in map(yaml.safe_load, CONFIGS.values()):
+        last = f"{config['save_model']}_step_{config.get('train_steps')}.pt"
+        if path in (last, f"{config['save_model']}.spm"):
+            return config
+    raise AssertionError(f"No config makes {path}")
 
 
 @pytest.mark.parametrize("name", sorted(CONFIGS))
 def test_a_config_trains_from_relative_paths(name, backbones, tmp_path, monkeypatch):
     config = yaml.safe_load(CONFIGS[name])
     monkeypatch.chdir(tmp_path)
-    for corpus in config["data"].values():
-        for path in (corpus["path_src"], corpus["path_tgt"]):
-            assert not path.startswith(("/", ".."))
-            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / path).write_bytes(gzip.compress(b"red cat\nblue dog\n"))
-    (tmp_path / "config.yaml").write_text(CONFIGS[name])
-    run("onmt_train", "-config", "config.yaml", "-backbone", backbones["t5"], "-train_steps", 1)
-    assert (tmp_path / f"{config['save_model']}_step_1.pt").is_file()
+    if config["backbone"].endswith(".pt"):
+        config["backbone"] = train_a_step(pretraining_for(config["backbone"]), tmp_path)
+    elif config["backbone"] != "random":
+        config["backbone"] = backbones["t5"]
+    elif "src_subword_model" in config:
+        train_a_step(pretraining_for(config["src_subword_model"]), tmp_path)
+    train_a_step(config, tmp_path)

@@ -15,8 +15,8 @@ from typing import Any
 
 import click
 import torch
+from peer_training import BACKBONE, Peer, padded
 from tabulate import tabulate
-from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import CPU, ModularModel
@@ -29,13 +29,8 @@ from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.trans import initial_trans
 
-BACKBONE = "google-t5/t5-small"
 WARM_UP = 1
 Step = Callable[[Sequence[Example]], object]
-
-
-def padded(sentences: Sequence[Sequence[int]], padding: int) -> torch.Tensor:
-    return pad_sequence([torch.tensor(ids) for ids in sentences], True, padding)
 
 
 def modular(sample: list[Example], precision: Precision) -> Step:
@@ -46,23 +41,8 @@ def modular(sample: list[Example], precision: Precision) -> Step:
 
 
 def lora(sample: list[Example], bf16: bool) -> Step:
-    from peft import LoraConfig, get_peft_model
-    from transformers import T5ForConditionalGeneration
-
-    base = T5ForConditionalGeneration.from_pretrained(BACKBONE, dropout_rate=0.0)
-    model = get_peft_model(base, LoraConfig(r=16, task_type="SEQ_2_SEQ_LM")).train()
-    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-3)
-
-    def step(batch: Sequence[Example]) -> None:
-        sources = padded([source for source, _ in batch], 0)
-        labels = padded([target[1:] for _, target in batch], -100)
-        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-            loss = model(input_ids=sources, attention_mask=sources != 0, labels=labels).loss
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
+    peer = Peer(lora_targets=["q", "v"], bf16=bf16)
+    return lambda batch: peer.step(batch, 1e-3)
 
 
 def stock(sample: list[Example]) -> Step:

@@ -3,17 +3,18 @@
 Run it where the configs are run, after training each. Every model translates every test set.
 """
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import yaml
+from experiments import ROOT, spread, test_set
 
-from onmt_modular import TestSet, Translator, publish
+from onmt_modular import TestSet, Translator, evaluate, publish
 from onmt_modular.evaluation.heat_map import draw_heat_map
 from onmt_modular.evaluation.scores import Report, compare
 
-ROOT = Path(__file__).parent.parent
 ZOO = ROOT / "zoo"
 BASE, AUTO = "en-de/base", "en-de/auto"
 
@@ -30,14 +31,28 @@ def publish_all(entries: dict[str, Any], reports: dict[str, Report]) -> None:
         publish(model, name, ZOO, scores=reports.get(name), force=True, **texts)
 
 
-@click.command(help=__doc__)
-@click.option("--foreign-lines", default=100, help="Test lines of the domains not a module's own.")
-def main(foreign_lines: int) -> None:
-    entries = yaml.safe_load((ROOT / "yaml_configs/zoo.yaml").read_bytes())
-    tests = {}
+def build_reverse(entries: dict[str, Any], foreign_lines: int) -> None:
+    """German to English has no `base` to compare with, and nothing to route between."""
+    publish_all(entries, {})
+    reports = {}
     for name, entry in entries.items():
-        folder = Path(entry["folder"])
-        tests[name] = TestSet.read(folder.name, folder / "test.en.gz", folder / "test.de.gz")
+        tests = [test_set(Path(entry["folder"]), "de", "en")]
+        tests += [spread(test_set(Path(f), "de", "en"), foreign_lines) for f in entry["also_test"]]
+        reports[name] = evaluate([name], tests, zoos=[ZOO])
+        print(reports[name], end="\n\n", flush=True)
+    publish_all(entries, reports)
+
+
+@click.command(help=__doc__)
+@click.argument("direction", type=click.Choice(["en-de", "de-en"]))
+@click.option("--foreign-lines", default=100, help="Test lines of the domains not a module's own.")
+def main(direction: str, foreign_lines: int) -> None:
+    entries = yaml.safe_load((ROOT / "yaml_configs/zoo.yaml").read_bytes())
+    entries = {name: entry for name, entry in entries.items() if name.startswith(direction)}
+    if direction == "de-en":
+        build_reverse(entries, foreign_lines)
+        return
+    tests = {name: test_set(Path(entry["folder"]), "en", "de") for name, entry in entries.items()}
     publish_all(entries, {})
     translator = Translator(None, zoos=[ZOO])
     known: dict[str, dict[str, str]] = {name: {} for name in entries}
@@ -57,10 +72,7 @@ def main(foreign_lines: int) -> None:
             scores += compare(outputs, test, "de")
         return Report(scores, translator.beam)
 
-    def part(test: TestSet) -> TestSet:
-        every = len(test.sources) // foreign_lines
-        sides = (side[::every][:foreign_lines] for side in (test.sources, test.references))
-        return TestSet(test.name, *sides)
+    part = partial(spread, lines=foreign_lines)
 
     reports = {BASE: report([BASE], list(tests.values()))}
     for name in [name for name in entries if name != BASE]:

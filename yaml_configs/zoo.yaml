@@ -42,3 +42,18 @@ en-de/bible:
   terms: >-
     The German is in the public domain. The English is commonly reported as public domain; the copy
     used grants no licence of its own.
+de-en/general:
+  config: yaml_configs/de-en-general.yaml
+  folder: data/de-en/news
+  also_test: [data/de-en/conversation, data/de-en/law, data/de-en/medical, data/de-en/it]
+  summary: General text, in a direction that t5-small never learnt. Made for the quality filter.
+  credit: >-
+    The WMT organisers and their translators; Global Voices; the Tatoeba contributors and Tiedemann
+    (2020); the authors and translators of KDE and of The Battle for Wesnoth; the European Union
+    and Steinberger et al. (2006); the European Medicines Agency, the WMT biomedical task and Zhan
+    et al. (2021); the Elberfelder translators and the World English Bible; opensubtitles.org and
+    Lison and Tiedemann (2016); OPUS; test sets from Aharoni and Goldberg (2020).
+  terms: >-
+    Unclear for a trained model. The copies of the news, conversation, law, medical and subtitle
+    text state no licence; the KDE and Wesnoth text is mostly under GPL-2+ or LGPL-2+. The news
+    includes the WMT test sets of 2008 to 2012, 2015, 2016 and 2018 to 2020: do not score on those.

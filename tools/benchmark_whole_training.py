@@ -1,0 +1,93 @@
+"""Pretraining and PF beside stock OpenNMT-py, in target tokens per second.
+
+Both sides are whole `onmt_train` processes with one model size, vocabulary, batch size, dropout
+and label smoothing. The speed is the one that each logs after a first, untimed stretch of steps.
+FOLDER holds train.de.gz and train.en.gz.
+"""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+from experiments import train
+from tabulate import tabulate
+
+from onmt_modular.text.lines import line_writer, read_lines
+from onmt_modular.text.segmenters import SentencePiece
+from onmt_modular.text.subword_learning import learn_sentencepiece
+
+SIZES = {
+    "small": {"hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3},
+    "base": {"hidden_size": 512, "heads": 8, "transformer_ff": 2048, "layers": 6},
+}
+STOCK = {
+    "encoder_type": "transformer",
+    "decoder_type": "transformer",
+    "self_attn_type": "scaled-dot",
+    **dict.fromkeys(("share_vocab", "share_embeddings", "share_decoder_embeddings"), True),
+    **dict.fromkeys(("position_encoding", "add_qkvbias", "add_ffnbias", "param_init_glorot"), True),
+    "param_init": 0,
+    "optim": "adam",
+    "learning_rate": 0.0005,
+    "normalization": "tokens",
+    "num_workers": 0,
+}
+
+
+def speed(config: dict[str, Any]) -> int:
+    return int(re.findall(r"(\d+) (?:target )?tok/s", train(config))[-1])
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=Path)
+@click.option("--size", type=click.Choice(list(SIZES)), default="small")
+@click.option("--pieces", default=8000, help="Size of the vocabulary.")
+@click.option("--steps", default=8, help="Timed steps, after as many untimed ones.")
+@click.option("--dropout", default=0.1)
+def main(folder: Path, size: str, pieces: int, steps: int, dropout: float) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        texts = {side: list(read_lines(folder / f"train.{side}.gz")) for side in ("de", "en")}
+        subwords = learn_sentencepiece(texts["de"] + texts["en"], pieces, "bpe")
+        Path(scratch, "spm").write_bytes(subwords)
+        texts["vocab"] = [f"{piece}\t1" for piece in SentencePiece(subwords, {}).pieces()]
+        for name, lines in texts.items():
+            with line_writer(f"{scratch}/{name}") as writer:
+                writer.write(lines)
+        common = {
+            **SIZES[size],
+            "word_vec_size": SIZES[size]["hidden_size"],
+            "src_subword_model": f"{scratch}/spm",
+            "save_model": f"{scratch}/model",
+            "train_steps": 2 * steps,
+            "report_every": steps,
+            "batch_size": 2048,
+            "batch_type": "tokens",
+            "bucket_size": 8192,
+            "dropout": dropout,
+            "attention_dropout": 0,
+            "label_smoothing": 0.1,
+            "seed": 1,
+        }
+        stock = {**common, **STOCK, "src_vocab": f"{scratch}/vocab", "save_checkpoint_steps": 0}
+        stock["tgt_subword_model"] = stock["src_subword_model"]
+        ours = {**common, "backbone": "random", "src_lang": "de", "tgt_lang": "en"}
+        english, german = f"{scratch}/en", f"{scratch}/de"
+        pair = {"path_src": german, "path_tgt": english}
+        noisy = {"path_src": english, "path_tgt": english}
+        tasks = {
+            "pretraining": ({"path_src": english, "lang": "en"}, noisy, ["word_noise"]),
+            "PF and RD": (pair, pair, []),
+        }
+        rows = []
+        for task, (our_corpus, stock_corpus, noise) in tasks.items():
+            stock_corpus = {**stock_corpus, "transforms": ["sentencepiece", *noise]}
+            theirs = speed({**stock, "data": {"text": stock_corpus}})
+            own = speed({**ours, "data": {"text": our_corpus}})
+            rows.append([task, theirs, own, own / theirs])
+    print(tabulate(rows, ["task", "stock", "ours", "x stock"], "github", floatfmt=".1f"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,168 @@
+"""Trans against full fine-tuning and LoRA on t5-small, at equal wall-clock time.
+
+Every method trains on the same tokenised pairs with its rate rising for a twentieth of the time
+and then falling to zero. The clock covers the steps alone. The peers get batches of like length,
+which spares them most padding. Finished runs are kept, so the command can be run again.
+"""
+
+import json
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import click
+import torch
+from experiments import spread, test_set
+from peer_training import BACKBONE, Peer
+from tabulate import tabulate
+
+from onmt_modular import Translator
+from onmt_modular.evaluation.scores import compare
+from onmt_modular.export.folder import export_module
+from onmt_modular.hardware import reuse_freed_memory
+from onmt_modular.nn.batch import Example, example_size
+from onmt_modular.nn.modular import CPU, ModularModel
+from onmt_modular.nn.precision import best_precision, has_cpu_bf16
+from onmt_modular.storage import whole_file
+from onmt_modular.training.batches import BatchSize
+from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.trainer import Trainer, target_shortlist
+from onmt_modular.weights.architecture import Arrays
+from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.languages import Direction
+from onmt_modular.weights.module import Module
+from onmt_modular.weights.trans import initial_trans
+
+EN_DE = Direction("en", "de")
+METHODS = ("Trans", "full", "LoRA")
+LORA_TARGETS = {"full": None, "LoRA": "all-linear"}
+RATES = {"Trans": 0.008, "full": 0.001, "LoRA": 0.005}  # chosen with `tune`
+RESULTS = Path("runs/equal-time")
+MOST_PAIRS = 40_000
+
+
+def examples_of(folder: Path, split: str, count: int) -> list[Example]:
+    codec, text = Backbone(BACKBONE).codec(EN_DE), test_set(folder, "en", "de", split)
+    pairs = list(zip(text.sources, text.references, strict=True))
+    drawn = random.Random(0).sample(pairs, min(count, len(pairs)))
+    encoded = filter(None, (codec.encode_pair(*pair) for pair in drawn))
+    examples = (codec.tokenizer.example(*pair) for pair in encoded)
+    return [example for example in examples if example_size(example) <= codec.max_positions]
+
+
+def epochs(examples: list[Example], tokens: int, by_length: bool) -> Iterator[list[Example]]:
+    generator = random.Random(0)
+    while True:
+        order = generator.sample(examples, len(examples))
+        batches = BatchSize(tokens, "tokens").cut(
+            sorted(order, key=example_size) if by_length else order
+        )
+        yield from generator.sample(batches, len(batches))
+
+
+def timed(
+    step: Callable[[Sequence[Example], float], object],
+    batches: Iterator[list[Example]],
+    seconds: float,
+    rate: float,
+) -> int:
+    """Return the target tokens seen. A step is begun if it should end about in time."""
+    started, tokens, count = time.perf_counter(), 0, 0
+    while True:
+        spent = time.perf_counter() - started
+        middle = (spent + (spent / count if count else 1) / 2) / seconds
+        if middle >= 1:
+            return tokens
+        batch = next(batches)
+        step(batch, rate * min(middle / 0.05, (1 - middle) / 0.95))
+        tokens, count = tokens + sum(len(target) - 1 for _, target in batch), count + 1
+
+
+def train_peer(
+    method: str, examples: list[Example], seconds: float, rate: float, batch_size: int
+) -> tuple[Peer, int]:
+    reuse_freed_memory()
+    torch.manual_seed(0)
+    peer = Peer(LORA_TARGETS[method], has_cpu_bf16())
+    return peer, timed(peer.step, epochs(examples, batch_size, True), seconds, rate)
+
+
+def train_trans(examples: list[Example], seconds: float, rate: float) -> tuple[Arrays, int]:
+    weights = Backbone(BACKBONE).weights
+    model = ModularModel(weights, initial_trans(weights, 1, "identity"), best_precision(CPU))
+    trainer = Trainer(model, Recipe(), target_shortlist(examples[:8192], CPU))
+    batches = epochs(examples, Recipe.batch_size, False)
+    tokens = timed(lambda batch, rate: trainer.step([batch], rate), batches, seconds, rate)
+    return model.trained_arrays(), tokens
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.argument("folder", type=Path)
+@click.argument("method", type=click.Choice(list(LORA_TARGETS)))
+@click.argument("rates", type=float, nargs=-1)
+@click.option("--seconds", default=45.0)
+@click.option("--batch-size", default=384, help="Smaller, since a short run has fewer steps.")
+def tune(folder: Path, method: str, rates: list[float], seconds: float, batch_size: int) -> None:
+    """A peer's loss on 100 valid pairs after a short run at each rate."""
+    examples = examples_of(folder, "train", 4000)
+    valid = BatchSize(512, "tokens").cut(
+        sorted(examples_of(folder, "valid", 100), key=example_size)
+    )
+    sizes = [sum(len(target) - 1 for _, target in batch) for batch in valid]
+    for rate in rates:
+        peer, _ = train_peer(method, examples, seconds, rate, batch_size)
+        with torch.no_grad():
+            total = sum(size * peer.loss(batch) for size, batch in zip(sizes, valid, strict=True))
+        print(f"{method} at {rate}: {total / sum(sizes):.4f}", flush=True)
+
+
+@main.command()
+@click.argument("folders", type=Path, nargs=-1)
+@click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, default=METHODS)
+@click.option("--seconds", default=300)
+@click.option("--lines", default=500, help="Of each test set, evenly spaced; greedy and int8.")
+def run(folders: list[Path], methods: list[str], seconds: int, lines: int) -> None:
+    """Train and score. Each of FOLDERS holds train and test files, such as train.en.gz."""
+    rows = []
+    for folder in folders:
+        test, results = spread(test_set(folder, "en", "de"), lines), {}
+        for method in methods:
+            path = RESULTS / f"{folder.name}-{method}-{RATES[method]}-{seconds}-{lines}.json"
+            if not path.is_file():
+                result = train_and_translate(folder, method, seconds, test.sources)
+                with whole_file(path) as draft:
+                    draft.write_text(json.dumps(result))
+            results[method] = json.loads(path.read_text())
+        outputs = {method: result["output"] for method, result in results.items()}
+        for score in compare(outputs, test, "de"):
+            if score.metric == "BLEU":
+                tokens = results[score.model]["tokens"]
+                rows.append([folder.name, score.model, tokens, f"{score.score:.1f}", score.p_value])
+    headers = ["domain", "method", "target tokens", "BLEU", f"p against {methods[0]}"]
+    print(tabulate(rows, headers, "github", floatfmt=".3g"))
+
+
+def train_and_translate(
+    folder: Path, method: str, seconds: int, sources: Sequence[str]
+) -> dict[str, object]:
+    examples, trans = examples_of(folder, "train", MOST_PAIRS), Arrays()
+    with tempfile.TemporaryDirectory() as scratch:
+        if method == "Trans":
+            trans, tokens = train_trans(examples, seconds, RATES[method])
+        else:
+            peer, tokens = train_peer(method, examples, seconds, RATES[method], Recipe.batch_size)
+            peer.save(Path(scratch))
+        backbone = Backbone(BACKBONE if trans else scratch)
+        export_module(Module(backbone.reference, EN_DE, trans), backbone, f"{scratch}/ct2")
+        return {"tokens": tokens, "output": Translator(f"{scratch}/ct2", beam=1).translate(sources)}
+
+
+if __name__ == "__main__":
+    main()

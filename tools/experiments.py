@@ -1,0 +1,35 @@
+"""What the experiment scripts share."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from onmt_modular import TestSet
+
+ROOT = Path(__file__).parent.parent
+
+
+def train(config: dict[str, Any]) -> str:
+    """Run `onmt_train` in a process of its own, and return its log."""
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
+        yaml.safe_dump(config, file)
+        file.flush()
+        command = [sys.executable, "-m", "onmt.bin.train", "-config", file.name]
+        done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stderr
+
+
+def test_set(folder: Path, source: str, target: str, split: str = "test") -> TestSet:
+    return TestSet.read(folder.name, *(folder / f"{split}.{side}.gz" for side in (source, target)))
+
+
+def spread(test: TestSet, lines: int) -> TestSet:
+    """That many lines of a test set, evenly spaced."""
+    every = max(1, len(test.sources) // lines)
+    return TestSet(test.name, *(side[::every][:lines] for side in (test.sources, test.references)))

@@ -1,0 +1,49 @@
+"""Full fine-tuning and LoRA of t5-small, with `transformers` and PEFT, on our examples."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from onmt_modular.nn.batch import Example
+from onmt_modular.weights.readers.pretrained import Pretrained
+
+BACKBONE = "google-t5/t5-small"
+
+
+def padded(sentences: Sequence[Sequence[int]], padding: int) -> torch.Tensor:
+    return pad_sequence([torch.tensor(ids) for ids in sentences], True, padding)
+
+
+class Peer:
+    def __init__(self, lora_targets: list[str] | str | None, bf16: bool) -> None:
+        """Without `lora_targets`, all weights train."""
+        from peft import LoraConfig, get_peft_model
+        from transformers import T5ForConditionalGeneration
+
+        model = T5ForConditionalGeneration.from_pretrained(BACKBONE, dropout_rate=0.0)
+        if lora_targets:
+            config = LoraConfig(r=16, task_type="SEQ_2_SEQ_LM", target_modules=lora_targets)
+            model = get_peft_model(model, config)
+        self._model, self._bf16, self._has_lora = model.train(), bf16, bool(lora_targets)
+        self._parameters = [each for each in model.parameters() if each.requires_grad]
+        self._optimizer = torch.optim.AdamW(self._parameters, weight_decay=0, fused=True)
+
+    def loss(self, batch: Sequence[Example]) -> torch.Tensor:
+        sources = padded([source for source, _ in batch], 0)
+        labels = padded([target[1:] for _, target in batch], -100)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
+            return self._model(input_ids=sources, attention_mask=sources != 0, labels=labels).loss
+
+    def step(self, batch: Sequence[Example], rate: float) -> None:
+        self._optimizer.param_groups[0]["lr"] = rate
+        self.loss(batch).backward()
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+    def save(self, folder: Path) -> None:
+        model = self._model.merge_and_unload() if self._has_lora else self._model
+        model.save_pretrained(folder)
+        shutil.copy(Pretrained.find(BACKBONE).folder / "spiece.model", folder)
