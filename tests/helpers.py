@@ -1,8 +1,10 @@
 import importlib
 import os
 import random
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -53,10 +55,20 @@ def spawn(command, *arguments, check=True, **options):
     return done
 
 
-def spawn_two_processes(config):
-    launcher = ["--nproc-per-node", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    launcher += ["--local-addr", "127.0.0.1", "-m", "onmt.bin.train"]
-    spawn("torchrun", *launcher, "-config", config, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+def spawn_two_processes(config, nodes=1):
+    """`onmt_train` under torchrun on loopback. As two nodes, both have the local rank 0."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = ["--nnodes", nodes, "--nproc-per-node", 2 // nodes, "--master-port", port]
+    launcher += ["--master-addr", "127.0.0.1", "-m", "onmt.bin.train", "-config", config]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+    def launch(node):
+        spawn("torchrun", "--node-rank", node, *launcher, env=environment, timeout=300)
+
+    with ThreadPoolExecutor(nodes) as launchers:
+        list(launchers.map(launch, range(nodes)))
 
 
 def write_lines(path, lines):
@@ -148,3 +160,22 @@ def stock_config(folder, toy_data, **changes):
     }
     (folder / "stock.yaml").write_text(yaml.safe_dump(settings | changes))
     return folder / "stock.yaml"
+
+
+def assert_both_translators_agree(model, source, tmp_path):
+    from onmt_modular import Translator
+
+    run("onmt_modular", "export", model, "-o", tmp_path / "ct2", "-q", "float32")
+    run(
+        "onmt_translate",
+        "-model",
+        model,
+        "-src",
+        source,
+        "-output",
+        tmp_path / "out",
+        "-beam_size",
+        1,
+    )
+    found = Translator(tmp_path / "ct2", beam=1).translate(lines_of(source))
+    assert found == lines_of(tmp_path / "out") and any(found)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 import transformers
-from helpers import lines_of, run, toy_config, write_lines
+from helpers import assert_both_translators_agree, run, toy_config, write_lines
 
 from onmt_modular import ModularError, Translator
 from onmt_modular.nn.modular import ModularModel
@@ -66,20 +66,7 @@ def test_both_translators_agree_after_training(backbones, family, toy_data, tmp_
     }
     run("onmt_train", "-config", toy_config(tmp_path, backbones[family], toy_data, **few))
     model, source = tmp_path / "model_step_2.pt", write_lines(tmp_path / "in", ["red cat", "dog"])
-    run("onmt_modular", "export", model, "-o", tmp_path / "ct2", "-q", "float32")
-    run(
-        "onmt_translate",
-        "-model",
-        model,
-        "-src",
-        source,
-        "-output",
-        tmp_path / "out",
-        "-beam_size",
-        1,
-    )
-    found = Translator(tmp_path / "ct2", beam=1).translate(lines_of(source))
-    assert found == lines_of(tmp_path / "out") and any(found)
+    assert_both_translators_agree(model, source, tmp_path)
 
 
 @pytest.mark.parametrize("family", ["bart", "mbart-50", "nllb"])
@@ -91,6 +78,7 @@ def test_a_forced_first_token_gives_the_search_of_transformers(backbones, family
     ids = oracle.generate(
         torch.tensor([tokenizer.source.ids(pieces)]),
         decoder_input_ids=torch.tensor([tokenizer.opening]),
+        decoder_start_token_id=tokenizer.start_id,
         min_new_tokens=1,
         max_new_tokens=codec.output_limit(pieces),
         forced_eos_token_id=None,
@@ -99,7 +87,7 @@ def test_a_forced_first_token_gives_the_search_of_transformers(backbones, family
     assert len(tokenizer.opening) == 2
     expected = tokenizer.text([tokenizer.vocabulary[at] for at in ids]).replace("\0", "")
     translator = Translator("en-de/base", beam=1, quantization="float32", zoos=[tmp_path])
-    assert translator.translate(["red cat"]) == [expected]
+    assert translator.translate(["red cat"]) == [expected] != [""]
 
 
 @pytest.mark.parametrize("family", ["t5-small", "nllb"])
@@ -145,3 +133,18 @@ def test_language_codes_find_their_token(code, token):
 def test_a_language_that_the_model_lacks_is_refused(backbones, family):
     with pytest.raises(ModularError, match=r"`tgt_lang: kl`\. Set it to one of"):
         Backbone(backbones[family]).tokenizer(Direction("en", "kl"))
+
+
+def test_a_script_picks_among_tokens_and_is_never_ignored():
+    tokens = [">>cmn<<", ">>cmn_Hans<<", ">>cmn_Hant<<", "srp_Cyrl"]
+    assert language_token("zh", tokens, "tgt_lang", "model") == ">>cmn_Hans<<"
+    for code, choices in (("sr-Latn", tokens), ("zh-TW", ["zh_CN"])):
+        with pytest.raises(ModularError, match="no single language"):
+            language_token(code, choices, "tgt_lang", "model")
+
+
+@pytest.mark.parametrize("family", ["t5-small", "bart", "m2m100"])
+def test_text_that_looks_like_a_language_token_stays_text(backbones, family):
+    tokenizer = Backbone(backbones[family]).tokenizer(EN_DE)
+    assert "_______" in tokenizer.text(["_______"])
+    assert ("en_US" in tokenizer.text(["en_US"])) == (family != "m2m100")

@@ -37,6 +37,7 @@ def test_a_sentence_never_becomes_empty():
         [["un@@", "do@@", "ne"], ["it"]],
         [["un￭", "do"], ["it", "￭."]],
         [["undo"], ["it"]],
+        [["▁本法"], ["规定"]],
     ],
 )
 def test_the_pieces_of_a_word_stay_together(words):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import WORDS, lines_of, run, stock_config, toy_config
+from helpers import WORDS, assert_both_translators_agree, run, stock_config, toy_config
 from onmt.inputters.inputter import dict_to_vocabs
 from onmt.inputters.text_utils import numericalize, process
 from onmt.model_builder import build_base_model
@@ -14,8 +14,9 @@ from safetensors.torch import load_file
 from subword_nmt.learn_bpe import learn_bpe
 from tiny_models import train_sentencepiece
 
-from onmt_modular import ModularError, Translator
+from onmt_modular import ModularError
 from onmt_modular.nn.modular import ModularModel
+from onmt_modular.text.subword_learning import learn_sentencepiece
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.pickles import load_tensors
@@ -110,20 +111,7 @@ def test_tokens_and_logits_are_those_of_opennmt(stock_checkpoints, variant):
 def test_both_translators_agree_after_training(stock_checkpoints, variant, toy_data, tmp_path):
     run("onmt_train", "-config", toy_config(tmp_path, str(stock_checkpoints[variant]), toy_data))
     model, source = tmp_path / "model_step_4.pt", toy_data / "test.src"
-    run("onmt_modular", "export", model, "-o", tmp_path / "ct2", "-q", "float32")
-    run(
-        "onmt_translate",
-        "-model",
-        model,
-        "-src",
-        source,
-        "-output",
-        tmp_path / "out",
-        "-beam_size",
-        1,
-    )
-    found = Translator(tmp_path / "ct2", beam=1).translate(lines_of(source))
-    assert found == lines_of(tmp_path / "out") and any(found)
+    assert_both_translators_agree(model, source, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +122,9 @@ def test_both_translators_agree_after_training(stock_checkpoints, variant, toy_d
         ({"self_attn_type": "average"}, "`self_attn_type: average`"),
         ({"max_relative_positions": -1}, "`max_relative_positions: -1`"),
         ({"data": {"toy": {"transforms": ["prefix", "sentencepiece"]}}}, "`prefix`"),
-        ({"src_subword_model": "gone/joint.spm"}, "Put it beside it, as joint.spm"),
+        ({"src_subword_model": "gone/joint.spm"}, "beside the checkpoint, as source.spm"),
+        ({"max_relative_positions": 4}, "`max_relative_positions: 4`"),
+        ({"lora_embedding": True}, "`lora_embedding: True`"),
     ],
 )
 def test_what_cannot_be_reproduced_is_refused(stock_checkpoints, options, message, tmp_path):
@@ -160,3 +150,18 @@ def test_a_subword_model_is_found_beside_the_checkpoint(stock_checkpoints, chang
     shutil.copy(original.with_name("subwords"), tmp_path / name)
     tokenizer = Backbone(str(tmp_path / "moved.pt")).tokenizer(Direction("en", "de"))
     assert tokenizer.source_pieces("red cat") == ["▁red", "▁cat"]
+
+
+def test_the_subword_model_of_another_backbone_is_refused(stock_checkpoints, tmp_path):
+    moved = shutil.copy(stock_checkpoints["sentencepiece"], tmp_path)
+    (tmp_path / "source.spm").write_bytes(learn_sentencepiece(["ganz andere Wörter"], 50, "bpe"))
+    with pytest.raises(ModularError, match="is not the subword model"):
+        Backbone(moved).tokenizer(Direction("en", "de"))
+
+
+def test_an_encoder_that_cannot_read_the_target_does_not_align(stock_checkpoints, tmp_path):
+    stored = load_tensors(stock_checkpoints["bpe"])
+    stored["vocab"]["tgt"][4:] = [f"Ж{at}" for at in range(len(stored["vocab"]["tgt"]) - 4)]
+    torch.save(stored, tmp_path / "russian.pt")
+    with pytest.raises(ModularError, match="reads ru too"):
+        Backbone(str(tmp_path / "russian.pt")).target_reader(Direction("en", "ru"))

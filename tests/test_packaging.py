@@ -11,7 +11,7 @@ from helpers import ROOT, T5_SMALL, lines_of, toy_config
 pytestmark = pytest.mark.packaging
 
 
-def test_a_wheel_trains_translates_and_uninstalls(tmp_path, toy_data, empty_cache):
+def test_a_wheel_trains_translates_and_uninstalls(tmp_path, backbones, toy_data, empty_cache):
     def call(program, *arguments, text=""):
         command = [tmp_path / "env/bin" / program, *map(str, arguments)]
         environment = {name: v for name, v in os.environ.items() if name != "PYTHONPATH"}
@@ -42,6 +42,10 @@ def test_a_wheel_trains_translates_and_uninstalls(tmp_path, toy_data, empty_cach
         assert lines_of(tmp_path / "out") == ["Guten Morgen."]
         for model in ("model_step_4.pt", "en-de/base"):
             assert call("onmt_modular", "translate", model, "-i", "in") == "Guten Morgen.\n"
+        # A whole model, with a tokenizer that `transformers` 4 has to read.
+        whole = toy_config(tmp_path, backbones["bart"], toy_data, train_backbone=True)
+        call("onmt_train", "-config", whole)
+        assert call("onmt_modular", "translate", "model_step_4.pt", "-i", "in").endswith("\n")
         assert call("onmt_modular", "zoo", "verify", "en-de/law") == "en-de/law: ok\n"
         app = next(tmp_path.glob("env/lib/*/site-packages/onmt_modular/app"))
         assert (app / "page/index.html").is_file() and (app / "sample/train.en").is_file()

@@ -48,7 +48,6 @@ def train(folder, backbone, toy_data, steps=4, **changes):
 
 
 def monolingual(folder):
-    """The toy task's sides, the second in capitals so that the languages can be told apart."""
     return {
         "data": {
             "small": {"path_src": f"{folder}/train.src", "lang": "en"},
@@ -72,6 +71,7 @@ def right_lines(model, source, reference):
 
 @pytest.fixture(scope="module")
 def two_languages(toy_data, tmp_path_factory):
+    """The toy task with its targets in capitals, so that the languages can be told apart."""
     folder = shutil.copytree(toy_data, tmp_path_factory.mktemp("two") / "data")
     for path in folder.glob("*.tgt"):
         path.write_text(path.read_text().upper())
@@ -131,6 +131,8 @@ def test_a_denoiser_in_a_zoo_is_a_backbone(denoiser, two_languages, tmp_path, mo
     os.remove(local)
     assert str(tmp_path) not in "".join(path.read_text() for path in zoo.rglob("*.json"))
     run("onmt_modular", "zoo", "verify", "--zoo", zoo)
+    removal = refusal("onmt_modular", "zoo", "remove", "de-en/backbone", "--zoo", zoo)
+    assert "en-de/toy runs on de-en/backbone" in removal
     monkeypatch.setenv("ONMT_MODULAR_ZOO", str(zoo))
     later = train(tmp_path / "later", "de-en/backbone", two_languages)
     hashes = {Checkpoint.load(model).module.backbone.sha256 for model in (earlier, later)}
@@ -174,11 +176,11 @@ def test_resumed_pretraining_reaches_the_weights_of_an_unbroken_run(two_language
     assert "`heads: 4` cannot apply" in refusal("onmt_train", "-config", changed)
 
 
-def test_two_processes_pretrain_as_one_with_the_same_global_batch(two_languages, tmp_path):
+def test_two_nodes_pretrain_as_one_with_the_same_global_batch(two_languages, tmp_path):
     options = monolingual(two_languages) | {"optim": "sgd", "learning_rate": 0.2, "dropout": 0}
     alone = train(tmp_path / "alone", "random", two_languages, accum_count=[2], **options)
     config = toy_config(tmp_path / "shared", "random", two_languages, **TINY, **options)
-    spawn_two_processes(config)
+    spawn_two_processes(config, nodes=2)
     assert largest_difference(alone, config.with_name(alone.name)) < 1e-5
 
 
@@ -226,6 +228,31 @@ def test_denoising_needs_a_backbone_that_trains_and_no_target(backbones, toy_dat
         tmp_path, "random", toy_data, data={"a": corpus(toy_data, "train", lang="en")}
     )
     assert "remove `path_tgt`" in refusal("onmt_train", "-config", config)
+
+
+def test_a_translator_that_denoises_one_language_still_translates(backbones, toy_data, tmp_path):
+    data = {
+        "a": {"path_src": f"{toy_data}/train.tgt", "lang": "de"},
+        "valid": corpus(toy_data, "valid"),
+    }
+    model = train(tmp_path, backbones["t5"], toy_data, data=data, train_backbone=True)
+    assert Translator(model).target_language() == "de"
+    assert Backbone(str(model)).translates(Direction("en", "de"))
+    assert not Backbone(str(model)).translates(Direction("de", "en"))
+    unnamed = {"train_backbone": True, "src_lang": None, "tgt_lang": None}
+    for corpora, message in ((data, "`src_lang` is missing"), ({"a": data["a"]}, "know de alone")):
+        config = toy_config(tmp_path, backbones["t5"], toy_data, data=corpora, **unnamed)
+        assert message in refusal("onmt_train", "-config", config)
+
+
+def test_pairs_in_one_language_give_a_model_that_translates(toy_data, tmp_path):
+    assert len(Translator(train(tmp_path, "random", toy_data, tgt_lang="en")).translate(["a"])) == 1
+
+
+def test_resuming_never_prunes_the_backbone_that_it_starts_from(toy_data, tmp_path):
+    first = train(tmp_path, "random", toy_data, keep_checkpoint=1)
+    train(tmp_path, "random", toy_data, 40, train_from=str(first), save_checkpoint_steps=10)
+    assert {path.name for path in tmp_path.glob("*.pt")} == {first.name, "model_step_40.pt"}
 
 
 def test_a_run_never_replaces_its_backbone(toy_data, tmp_path):

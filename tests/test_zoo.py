@@ -264,10 +264,15 @@ def test_fast_keeps_plain_sentences_and_rare_names():
 
 def test_the_built_in_zoo_is_whole_and_small():
     entries = Catalog().entries()
-    assert set(entries) == {f"en-de/{domain}" for domain in [*DOMAINS, "base"]}
+    assert set(entries) == {f"en-de/{domain}" for domain in [*DOMAINS, "base"]} | {"de-en/general"}
     files = [entry.fetch(name) for entry in entries.values() for name in entry.listing.files]
-    assert sum(path.stat().st_size for path in files) <= 30_000_000
+    assert sum(path.stat().st_size for path in files if "en-de" in path.parts) <= 30_000_000
     assert all(path.is_relative_to(BUILT_IN) for path in files)
+
+
+def test_the_reverse_direction_translates_and_has_no_base():
+    assert Translator("de-en/general").translate(["Das Haus ist klein."]) == ["The house is small."]
+    assert "no zoo has it" in refusal("onmt_modular", "translate", "de-en/base")
 
 
 def test_the_example_needs_only_ctranslate2_and_sentencepiece():

@@ -2,7 +2,8 @@
 
 Both sides are whole `onmt_train` processes with one model size, vocabulary, batch size, dropout
 and label smoothing. The speed is the one that each logs after a first, untimed stretch of steps.
-FOLDER holds train.de.gz and train.en.gz.
+The small model has 8,000 pieces; base has the size and the pieces of t5-small. FOLDER holds
+train.de.gz and train.en.gz.
 """
 
 import re
@@ -12,11 +13,14 @@ from typing import Any
 
 import click
 from experiments import train
+from peer_training import BACKBONE
 from tabulate import tabulate
 
 from onmt_modular.text.lines import line_writer, read_lines
 from onmt_modular.text.segmenters import SentencePiece
 from onmt_modular.text.subword_learning import learn_sentencepiece
+from onmt_modular.training.new_backbone import MODEL_OPTIONS
+from onmt_modular.weights.readers.pretrained import Pretrained
 
 SIZES = {
     "small": {"hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3},
@@ -43,13 +47,16 @@ def speed(config: dict[str, Any]) -> int:
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
 @click.option("--size", type=click.Choice(list(SIZES)), default="small")
-@click.option("--pieces", default=8000, help="Size of the vocabulary.")
 @click.option("--steps", default=8, help="Timed steps, after as many untimed ones.")
 @click.option("--dropout", default=0.1)
-def main(folder: Path, size: str, pieces: int, steps: int, dropout: float) -> None:
+def main(folder: Path, size: str, steps: int, dropout: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         texts = {side: list(read_lines(folder / f"train.{side}.gz")) for side in ("de", "en")}
-        subwords = learn_sentencepiece(texts["de"] + texts["en"], pieces, "bpe")
+        subwords = (
+            learn_sentencepiece(texts["de"] + texts["en"], 8000, "bpe")
+            if size == "small"
+            else Pretrained.find(BACKBONE).read("spiece.model")
+        )
         Path(scratch, "spm").write_bytes(subwords)
         texts["vocab"] = [f"{piece}\t1" for piece in SentencePiece(subwords, {}).pieces()]
         for name, lines in texts.items():
@@ -78,7 +85,7 @@ def main(folder: Path, size: str, pieces: int, steps: int, dropout: float) -> No
         noisy = {"path_src": english, "path_tgt": english}
         tasks = {
             "pretraining": ({"path_src": english, "lang": "en"}, noisy, ["word_noise"]),
-            "PF and RD": (pair, pair, []),
+            "parallel text": (pair, pair, []),
         }
         rows = []
         for task, (our_corpus, stock_corpus, noise) in tasks.items():
@@ -86,6 +93,12 @@ def main(folder: Path, size: str, pieces: int, steps: int, dropout: float) -> No
             theirs = speed({**stock, "data": {"text": stock_corpus}})
             own = speed({**ours, "data": {"text": our_corpus}})
             rows.append([task, theirs, own, own / theirs])
+        if size == "base":  # a trained model, whose ReLU units are mostly silent
+            unshaped = {key: value for key, value in ours.items() if key not in MODEL_OPTIONS}
+            own = speed(
+                {**unshaped, "backbone": BACKBONE, "train_backbone": True, "data": {"text": pair}}
+            )
+            rows.append(["parallel text, from t5-small", theirs, own, own / theirs])
     print(tabulate(rows, ["task", "stock", "ours", "x stock"], "github", floatfmt=".1f"))
 
 

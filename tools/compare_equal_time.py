@@ -38,7 +38,8 @@ from onmt_modular.weights.trans import initial_trans
 EN_DE = Direction("en", "de")
 METHODS = ("Trans", "full", "LoRA")
 LORA_TARGETS = {"full": None, "LoRA": "all-linear"}
-RATES = {"Trans": 0.008, "full": 0.001, "LoRA": 0.005}  # chosen with `tune`
+# The peers' were chosen with `tune`. That of Trans is its default for a run of this length.
+RATES = {"Trans": 0.008, "full": 0.001, "LoRA": 0.005}
 RESULTS = Path("runs/equal-time")
 MOST_PAIRS = 40_000
 

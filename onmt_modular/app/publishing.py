@@ -14,7 +14,7 @@ from onmt_modular.app.cards import card
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import Report, TestSet, evaluate
 from onmt_modular.export.folder import export_module
-from onmt_modular.runtime.models import is_zoo_name, load_checkpoint, widened
+from onmt_modular.runtime.models import load_checkpoint, widened
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.frequency import Profile
@@ -25,8 +25,9 @@ from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
 from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.module_file import pack_trans, unpack_trans
+from onmt_modular.weights.reference import BackboneReference
 from onmt_modular.zoo import entry as files
-from onmt_modular.zoo.backbones import matching_backbone, published_copy
+from onmt_modular.zoo.backbones import matching_backbone, published_copy, refuse_orphaning
 from onmt_modular.zoo.catalog import AUTO, BASE, Catalog
 from onmt_modular.zoo.editing import new_entry
 from onmt_modular.zoo.index import INDEX_FILE, is_name
@@ -66,11 +67,13 @@ def publish(
     catalog = Catalog([place.folder] if (place.folder / INDEX_FILE).is_file() else [])
     checkpoint, found = _checkpoint_and_backbone(model, name, backbone, catalog)
     packed, direction = pack_trans(checkpoint.module.trans), checkpoint.module.direction
-    # A path would mean nothing to those who fetch the module.
-    copy = None if checkpoint.whole else published_copy(found.reference, catalog)
-    reference = replace(found.reference, name=copy.name) if copy else found.reference
+    if force:
+        refuse_orphaning(catalog.entries().get(name), catalog, found.reference.sha256)
+    reference = found.reference
+    if not checkpoint.whole:
+        reference = _shareable(reference, catalog, place if zoo else None)
     module = Module(reference, direction, unpack_trans(packed))
-    only_denoises = checkpoint.whole is not None and not checkpoint.whole.translated
+    only_denoises = checkpoint.only_denoises
     is_model = checkpoint.whole is not None and not only_denoises
     kind = "module" if module.trans else "model" if is_model else "backbone"
     if only_denoises and (tests or with_ct2 or name.endswith(f"/{BASE}")):
@@ -134,14 +137,26 @@ def _checkpoint_and_backbone(
     module, whole = checkpoint.module, checkpoint.whole
     if domain == BASE and whole is None:
         raise ModularError(f"{name} is the name of a bare backbone. Give the module another.")
-    found = matching_backbone(module.backbone, catalog, backbone)
-    if whole is None and is_zoo_name(model) and catalog.find(os.fspath(model)).is_whole:
-        whole = catalog.find(os.fspath(model)).whole_model()
-    if whole and not whole.translated:
+    if whole and checkpoint.only_denoises:
         whole.tokenizer(named)  # refuses languages that it has no tags for
     elif named.short_name != (wanted := module.direction.short_name):
         raise ModularError(f"The name must begin {wanted}/, for the languages of {model}.")
-    return replace(checkpoint, whole=whole), Backbone(name, model=whole) if whole else found
+    if whole:
+        return checkpoint, Backbone(name, model=whole)
+    return checkpoint, matching_backbone(module.backbone, catalog, backbone)
+
+
+def _shareable(
+    reference: BackboneReference, catalog: Catalog, shared: FolderPlace | None
+) -> BackboneReference:
+    """A path means nothing to those who fetch a module, so a published copy's name replaces it."""
+    copy = published_copy(reference, catalog)
+    if shared and (str(copy.place) != str(shared) if copy else os.path.exists(reference.name)):
+        logger.warning(
+            f"The backbone {reference.name} is not in the zoo {shared}, so others will need a "
+            "copy and --backbone. If it was trained here, `zoo add` it first."
+        )
+    return replace(reference, name=copy.name) if copy else reference
 
 
 def _domain_corpus(

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -103,9 +104,10 @@ async def _read(request: Request) -> TranslationRequest:
 def _zoo_models(catalog: Catalog) -> dict[str, str]:
     entries = catalog.entries()
     offered = {}
-    for direction in sorted({name.partition("/")[0] for name in entries}):
+    # The direction with the most entries comes first, and is the page's first choice.
+    for direction, _ in Counter(name.partition("/")[0] for name in entries).most_common():
         modules = catalog.modules(direction)
-        if modules:
+        if len(modules) + bool(catalog.base(direction)) > 1:
             offered[f"{direction}/{AUTO}"] = "Picks a module for each line."
         if base := catalog.base(direction):
             offered[f"{direction}/{BASE}"] = base.listing.summary

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onmt_modular.runtime.models import composed_folders, export_model
 from onmt_modular.storage import StrPath
 from onmt_modular.zoo import downloads
-from onmt_modular.zoo.backbones import matching_backbone
+from onmt_modular.zoo.backbones import matching_backbone, refuse_orphaning
 from onmt_modular.zoo.catalog import Catalog
 from onmt_modular.zoo.editing import remove_entry
 from onmt_modular.zoo.places import FolderPlace
@@ -37,6 +37,7 @@ def remove(name: str, zoos: Sequence[StrPath] = (), cache_only: bool = False) ->
     may_edit = place in (catalog.places[: len(zoos)] if zoos else [catalog.own])
     is_listed = entry.name == name  # and not a `base` that a module merely implies
     if isinstance(place, FolderPlace) and may_edit and is_listed and not cache_only:
+        refuse_orphaning(entry, catalog)
         remove_entry(place.folder, name)
         return f"Removed {name} from the zoo {place}."
     for file in entry.listing.files.values():

@@ -14,7 +14,6 @@ from onmt_modular.text.codec import clean, sorted_batches
 from onmt_modular.text.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Array
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 
 Words = Sequence[str]
@@ -34,9 +33,8 @@ class Correlations:
 class Correlator:
     def __init__(self, module: Module, backbone: Backbone) -> None:
         self._model = model = ModularModel(backbone.weights, module.trans).eval()
-        language = module.direction.target
         self._source = backbone.tokenizer(module.direction)
-        self._target = backbone.tokenizer(Direction(language, language))
+        self._target = backbone.target_reader(module.direction)
         self._readings: dict[str, Callable[[Tensor, Layout], Tensor]] = {
             "enc2enc": lambda encoded, _: model.without_trans(encoded),
             "enc2trans": model.transfer,

@@ -15,12 +15,11 @@ from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.plugin.noise import NOISE
 from onmt_modular.plugin.options import TOKENIZE
 from onmt_modular.text.codec import Codec
-from onmt_modular.training.corpus import CorpusFiles, Pair
+from onmt_modular.training.corpus import VALID, CorpusFiles, Pair
 from onmt_modular.weights.languages import Direction
 
 logger = logging.getLogger("onmt")
 
-VALID = "valid"
 _KEYS = ("path_src", "path_tgt", "lang", "weight", "transforms", "encoding")
 # These bring a vocabulary or markup of their own, which translation would not apply.
 _UNFIT_TRANSFORMS = {

@@ -13,13 +13,13 @@ from onmt.utils.optimizers import make_learning_rate_decay_fn
 from onmt_modular.errors import ModularError
 from onmt_modular.hardware import available_cores
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.plugin.data import VALID, DataSection, Preparation
+from onmt_modular.plugin.data import DataSection, Preparation
 from onmt_modular.plugin.model import cuda_or_cpu
 from onmt_modular.plugin.training_options import training_options
 from onmt_modular.plugin.translate import greedy_translation
 from onmt_modular.runtime.models import load_checkpoint
 from onmt_modular.storage import whole_file
-from onmt_modular.training.corpus import Corpus
+from onmt_modular.training.corpus import VALID, Corpus, for_training
 from onmt_modular.training.history import refuse_replacing
 from onmt_modular.training.new_backbone import RANDOM
 from onmt_modular.training.processes import local_rank, process_group, rank_and_world_size
@@ -50,8 +50,8 @@ def _train(opt: Any, device: torch.device) -> None:
     corpora = {name: Corpus(files) for name, files in section.files.items()}
     for corpus in corpora.values():
         _report(corpus, opt.skip_empty_level)
-    training = [corpus for name, corpus in corpora.items() if name != VALID]
-    start = start_from(earlier, options, training) if earlier else start_fresh(options, training)
+    listed = list(corpora.values())
+    start = start_from(earlier, options, listed) if earlier else start_fresh(options, listed)
     del earlier  # a whole model's is large
     recipe, opt.backbone = start.recipe, start.module.backbone.name
     for needed in (opt.train_from, opt.backbone):
@@ -74,7 +74,7 @@ def _data(
         translate = greedy_translation(model, codec_for(directions[VALID]))
         language = directions[VALID].target
         validation = Validation(corpora[VALID], prepare, language, start.recipe, translate)
-    training = [corpus for name, corpus in corpora.items() if name != VALID]
+    training = for_training(corpora.values())
     return Data(training, codec_for(start.module.direction).tokenizer, prepare, validation)
 
 

@@ -37,7 +37,8 @@ def load_checkpoint(model: StrPath, catalog: Catalog | None = None) -> "Checkpoi
     from onmt_modular.weights.checkpoint import Checkpoint
 
     if is_zoo_name(model):
-        return Checkpoint((catalog or Catalog()).find(os.fspath(model)).module())
+        entry = (catalog or Catalog()).find(os.fspath(model))
+        return Checkpoint(entry.module(), whole=entry.whole_model() if entry.is_whole else None)
     if Path(model).is_dir():
         raise ModularError(f"{model} is a folder. This needs a checkpoint or a zoo name.")
     return Checkpoint.load(model)
@@ -52,16 +53,13 @@ def load_module(
 
     checkpoint = load_checkpoint(model, catalog)
     module = checkpoint.module
-    if checkpoint.whole and backbone is None:
-        found = Backbone(module.backbone.name, model=checkpoint.whole)
-    else:
-        found = matching_backbone(module.backbone, catalog, backbone)
-    direction = module.direction
-    if not (module.trans or direction.source != direction.target or found.translates(direction)):
+    if checkpoint.only_denoises:
         raise ModularError(
             f"{model} has only learnt to denoise. Name it as the `backbone` of a training config."
         )
-    return module, found
+    if checkpoint.whole:
+        return module, Backbone(module.backbone.name, model=checkpoint.whole)
+    return module, matching_backbone(module.backbone, catalog, backbone)
 
 
 def export_model(

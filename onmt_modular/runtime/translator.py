@@ -75,6 +75,9 @@ class Translator:
         """Switch to a model as it is now on disk. If it cannot be loaded, the present one stays."""
         name = os.fspath(model)
         self._folders.pop(name, None)
+        if _is_auto(name):
+            self._folders.clear()
+            self._router.cache_clear()
         (self._router if _is_auto(name) else self._loaded)(name)
         self.model = name
 

@@ -1,6 +1,7 @@
 """The noise of denoising pretraining (Lample et al., 2018): shuffle, drop and blank whole words."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from onmt_modular.errors import ModularError
 BLANK = "<mask>"
 _WORD_STARTS = ("▁", "Ġ")
 _JOINERS = ("￭", "@@")
+# Thai, Lao, Burmese, Khmer, Chinese and Japanese have no spaces, so each piece counts as a word.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uff9f]")
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def words_of(pieces: Sequence[str]) -> list[list[str]]:
     marks_starts = any(piece.startswith(_WORD_STARTS) for piece in pieces)
     words: list[list[str]] = []
     for piece in pieces:
-        if not words:
+        if not words or _UNSPACED.match(piece.lstrip("￭")):
             goes_on = False
         elif marks_starts:
             goes_on = not piece.startswith(_WORD_STARTS)

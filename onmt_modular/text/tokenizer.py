@@ -9,9 +9,9 @@ from typing import Any
 from onmt_modular.text.segmenters import Segmenter, load_segmenter
 
 UNKNOWN_MARK = "\0"
-LANGUAGE_TOKEN = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__\w+__|>>\w+<<")
+LANGUAGE_TOKEN = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__[a-z]{2,3}__|>>\w+<<")
 # Such as <pad> or <extra_id_0>, but not a byte. Tags in real text travel as stand-ins.
-_CONTROL = re.compile(rf"<(?!0x..>)\w.*>|</s>|{LANGUAGE_TOKEN.pattern}")
+_CONTROL = re.compile(r"<(?!0x..>)\w.*>|</s>|>>\w+<<")
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,8 @@ class Tokenizer:
         suffix = settings.source_suffix
         self.source_suffix = [settings.end] if suffix is None else suffix
         self.opening = [self.start_id, *self.target.ids(settings.target_prefix)]
+        tagged = any(map(LANGUAGE_TOKEN.fullmatch, [settings.start, *settings.target_prefix]))
+        self._control = re.compile(_CONTROL.pattern + f"|{LANGUAGE_TOKEN.pattern}" * tagged)
 
     def source_pieces(self, text: str) -> list[str]:
         """The encoder's whole input: task prefix or language code, text, end token."""
@@ -113,5 +115,11 @@ class Tokenizer:
     def text(self, pieces: Sequence[str]) -> str:
         """Plain text, with `UNKNOWN_MARK` for each unknown token."""
         marked = (UNKNOWN_MARK if piece == self.settings.unknown else piece for piece in pieces)
-        written = [piece for piece in marked if not _CONTROL.fullmatch(piece)]
+        written = [piece for piece in marked if not self._control.fullmatch(piece)]
         return " ".join(self.target.segmenter.join(written).split())
+
+
+def listed_by_id(ids: Mapping[str, int], size: int) -> list[str]:
+    """A vocabulary of the model's size, which may have rows that no piece uses."""
+    pieces = {index: piece for piece, index in ids.items()}
+    return [pieces.get(index, f"<unused_{index}>") for index in range(size)]

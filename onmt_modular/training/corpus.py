@@ -4,7 +4,7 @@ import hashlib
 import mmap
 import tempfile
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from os.path import abspath
 
@@ -13,6 +13,8 @@ from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_lines, read_pairs
 
 Pair = tuple[str, str]
+
+VALID = "valid"
 
 
 @dataclass(frozen=True)
@@ -67,3 +69,7 @@ class Corpus:
         record = self._records[self._ends[index] : self._ends[index + 1]]
         source, _, target = record.decode().partition("\n")
         return source, target or source
+
+
+def for_training(corpora: Iterable[Corpus]) -> list[Corpus]:
+    return [corpus for corpus in corpora if corpus.files.name != VALID]

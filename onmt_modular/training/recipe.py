@@ -23,6 +23,7 @@ _SHORT_RUN = 200  # steps; the default rates are for runs up to this long
 _WHOLE_MODEL = {"dropout": 0.1, "label_smoothing": 0.1, "batch_size": 2048}
 _FINE_TUNING_SHARE = 0.3  # of the rate, when a trained backbone trains on
 _NEW_MODEL_WARMUP = 200
+_WHOLE_CHECKPOINTS, _LONGEST_UNSAVED = 20, 5000
 _SENTENCES_PER_BATCH = 64
 _FEWEST_TOKENS_PER_BATCH = 256
 
@@ -96,7 +97,11 @@ class Recipe:
             shrink = min(1, _SHORT_RUN / recipe.train_steps) ** (0.25 if is_new_model else 0.5)
             shrink *= _FINE_TUNING_SHARE if whole and not is_new_model else 1
             implied["learning_rate"] = recipe.learning_rate * shrink
-        if recipe.early_stopping:
+        if whole:  # its checkpoints are large
+            every = max(recipe.valid_steps, recipe.train_steps // _WHOLE_CHECKPOINTS)
+            implied["save_checkpoint_steps"] = every = min(every, _LONGEST_UNSAVED)
+            implied["valid_steps"] = recipe.valid_steps if recipe.early_stopping else every
+        elif recipe.early_stopping:
             implied["valid_steps"] = 100
         return replace(recipe, **{**implied, **chosen})
 

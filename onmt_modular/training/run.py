@@ -24,7 +24,6 @@ from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.training.validation import Validation
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.languages import Direction
 
 logger = logging.getLogger("onmt")
 
@@ -73,7 +72,7 @@ class Run:
             for c in data.corpora
         ]
         state = start.state or {}
-        self._seconds = state.get("seconds", 0.0)
+        self._seconds = start.seconds
         size = BatchSize(recipe.batch_size, recipe.batch_type)
         # A position means something only in the stream that it was taken from.
         self._stream_key = repr((self._corpora, size, recipe.bucket_size, recipe.seed))
@@ -92,6 +91,8 @@ class Run:
             self._trainer.optimizer.load_state(state["optimizer"])
         same_run = state.get("save_model") == os.path.abspath(save_model)
         self._history = History(**state["history"]) if same_run else History()
+        if start.whole:  # modules may have been trained on the one that this run resumes from
+            self._history.saved_steps = [s for s in self._history.saved_steps if s != start.step]
         _check_writable(checkpoint_path(save_model, recipe.train_steps))
         directions = dict.fromkeys(str(start.direction_of(corpus)) for corpus in data.corpora)
         trained = "Enc and Dec" if start.whole else f"{recipe.trans_layers} Trans layer(s)"
@@ -162,7 +163,6 @@ class Run:
         }
         state = {
             "optimizer": self._trainer.optimizer.state(),
-            "seconds": self._seconds,
             "stream": self._stream_key,
             "position": asdict(self._stream.position),
             "history": asdict(self._history),
@@ -173,8 +173,7 @@ class Run:
 
 
 def _target_as_source(start: Start, tokenizer: Tokenizer) -> Callable[[Ids], Ids]:
-    language = start.module.direction.target
-    reader = start.backbone.tokenizer(Direction(language, language))
+    reader = start.backbone.target_reader(start.module.direction)
     longest = start.backbone.weights.architecture.max_positions
 
     def as_source(target: Ids) -> Ids:

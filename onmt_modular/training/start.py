@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onmt_modular.errors import ModularError
-from onmt_modular.training.corpus import Corpus
+from onmt_modular.training.corpus import Corpus, for_training
 from onmt_modular.training.new_backbone import MODEL_OPTIONS, RANDOM, new_backbone
 from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.task import Task
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.languages import Direction
@@ -22,7 +23,6 @@ logger = logging.getLogger("onmt")
 
 # A new direction needs depth, and must also learn to avoid the tokens of the old one.
 _NEW_DIRECTION = {"trans_layers": 3, "full_softmax": True}
-_LANGUAGES = ("src_lang", "tgt_lang")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Start:
     whole: WholeModel | None = None  # if the backbone itself trains
     origin: dict[str, Any] = field(default_factory=dict)  # the options that made a whole model
     step: int = 0
+    seconds: float = 0.0
     state: dict[str, Any] | None = None
 
     def direction_of(self, corpus: Corpus) -> Direction:
@@ -41,19 +42,18 @@ class Start:
 
 
 def start_fresh(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
-    """`options` are those that the user set, and `corpora` those to train on."""
-    is_new, directions = options["backbone"] == RANDOM, _directions(options, corpora)
+    """`options` are those that the user set."""
+    is_new, task = options["backbone"] == RANDOM, Task.of(options, corpora)
     recipe = Recipe.for_new_run(_of_recipe(options), is_new)
     if is_new:
-        named = [options[name] for name in _LANGUAGES if options.get(name)]
-        languages = list(dict.fromkeys([*(each.target for each in directions), *named]))
-        backbone = Backbone(RANDOM, model=new_backbone(options, corpora, languages, recipe.seed))
+        model = new_backbone(options, for_training(corpora), task.languages, recipe.seed)
+        backbone = Backbone(RANDOM, model=model)
     else:
         backbone = find_backbone(options["backbone"], Catalog())
-    module = Module(backbone.reference, directions[0], {})
+    module = Module(backbone.reference, task.direction, {})
     if recipe.train_backbone:
         origin = {name: options[name] for name in options.keys() & {"backbone", *MODEL_OPTIONS}}
-        return Start(backbone, module, recipe, backbone.whole(directions), origin)
+        return Start(backbone, module, recipe, task.whole(backbone), origin)
     if not backbone.translates(module.direction):
         recipe = replace(recipe, **{**_NEW_DIRECTION, **_of_recipe(options)})
         logger.info(
@@ -68,8 +68,8 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
     module, reset = earlier.module, options.get("reset_optim", "none")
     anew = earlier.state is None or reset == "all"
     languages = {"src_lang": module.direction.source, "tgt_lang": module.direction.target}
-    if module.direction.source == module.direction.target and not module.trans:
-        languages = {}  # it has only denoised
+    if earlier.only_denoises and module.direction.source == module.direction.target:
+        languages = {}  # no direction was named
     if not earlier.trained:
         return start_fresh({"backbone": module.backbone.name, **languages, **options}, corpora)
     trained_with, whole = earlier.record.get("options", {}), None
@@ -77,9 +77,9 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
     if earlier.whole:
         fixed = {**dict.fromkeys(MODEL_OPTIONS), **origin, "train_backbone": True}
         _refuse_changes(options, fixed if anew else fixed | languages)
-        directions = _directions({**languages, **options}, corpora)
+        task = Task.of({**languages, **options}, corpora)
         backbone = Backbone(module.backbone.name, model=earlier.whole)
-        module, whole = replace(module, direction=directions[0]), backbone.whole(directions)
+        module, whole = replace(module, direction=task.direction), task.whole(backbone)
     else:
         fixed = {
             "trans_layers": trans_depth(module.trans),
@@ -94,7 +94,8 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
         recipe = Recipe.for_new_run(_of_recipe({**fixed, **options}))
         return Start(backbone, module, recipe, whole, origin)
     recipe, state = _resumed(earlier, options)
-    return Start(backbone, module, recipe, whole, origin, earlier.record["step"], state)
+    step, seconds = earlier.record["step"], earlier.record["seconds"]
+    return Start(backbone, module, recipe, whole, origin, step, seconds, state)
 
 
 def _resumed(earlier: Checkpoint, options: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:
@@ -121,18 +122,6 @@ def _refuse_changes(options: Mapping[str, Any], fixed: Mapping[str, Any]) -> Non
             raise ModularError(
                 f"`{name}: {options[name]}` cannot apply: the model in train_from {had}."
             )
-
-
-def _directions(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> list[Direction]:
-    """That of the parallel corpora first, if there are any; then each denoised language's."""
-    languages = list(dict.fromkeys(corpus.files.language for corpus in corpora))
-    directions = [Direction(language, language) for language in languages if language]
-    if None not in languages:
-        return directions
-    for name in _LANGUAGES:
-        if not options.get(name):
-            raise ModularError(f"`{name}` is missing. Give a language code, such as en or de.")
-    return [Direction(options["src_lang"], options["tgt_lang"]), *directions]
 
 
 def _of_recipe(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class Reader(Protocol):
     def translates(self, direction: Direction) -> bool: ...
 
 
+_SAMPLE_PIECES = 500
 _FAMILIES: dict[str, Callable[[Pretrained], Reader]] = {
     "t5": T5,
     "marian": Marian,
@@ -72,16 +73,28 @@ class Backbone:
     def translates(self, direction: Direction) -> bool:
         return self._reader.translates(direction)
 
-    def whole(self, directions: Sequence[Direction]) -> WholeModel:
-        """A copy that stands alone, to be trained in full on these directions."""
-        tokenizer = self.tokenizer(directions[0])
+    def target_reader(self, direction: Direction) -> Tokenizer:
+        """The tokenizer by which Enc reads the target language."""
+        reader = self.tokenizer(Direction(direction.target, direction.target))
+        sample = reader.text(reader.vocabulary[:: 1 + len(reader.vocabulary) // _SAMPLE_PIECES])
+        ids = reader.source.ids(reader.source.segmenter.split(sample))
+        if ids.count(reader.source.unknown_id) > len(ids) / 3:
+            raise ModularError(
+                f"This needs an encoder that reads {direction.target} too, but the source "
+                f"vocabulary of {self._name} lacks much of it."
+            )
+        return reader
+
+    def whole(self, languages: Sequence[str], learnt: Direction | None) -> WholeModel:
+        """A copy that stands alone, to be trained in full on these languages."""
         settings = dict(self._reader.settings) if isinstance(self._reader, WholeModel) else {}
-        languages = dict.fromkeys(code for d in directions for code in (d.source, d.target))
         for direction in (Direction(*pair) for pair in product(languages, repeat=2)):
             with suppress(ModularError):  # a model need not be able to write what it reads
                 settings[direction] = self.tokenizer(direction).settings
+        tokenizer = self.tokenizer(learnt or Direction(languages[0], languages[0]))
         vocabularies = tokenizer.vocabulary, tokenizer.source.vocabulary
-        translated = [each for each in directions if each.source != each.target]
+        known = [each for each in settings if each.source != each.target and self.translates(each)]
+        translated = list(dict.fromkeys([*known, *filter(None, [learnt])]))
         return WholeModel(self.weights, settings, tokenizer.files, *vocabularies, translated)
 
     @contextmanager
@@ -98,7 +111,11 @@ def _read_file(path: Path) -> Reader:
         return OpenNmt(path.resolve())
     if model := Checkpoint.load(path).whole:
         return model
-    raise ModularError(f"{path} is a module, not a backbone. Name it in `train_from` to go on.")
+    raise not_a_backbone(path)
+
+
+def not_a_backbone(module: object) -> ModularError:
+    return ModularError(f"{module} is a module, not a backbone. Name it in `train_from` to go on.")
 
 
 def _family(model: Pretrained) -> Reader:

@@ -37,6 +37,10 @@ class Checkpoint:
         return replace(self, module=module, whole=replace(self.whole, trained=weights))
 
     @property
+    def only_denoises(self) -> bool:
+        return self.whole is not None and not self.whole.translates(self.module.direction)
+
+    @property
     def trained(self) -> Arrays:
         return self.whole.trained.arrays if self.whole else self.module.trans
 

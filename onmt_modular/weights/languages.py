@@ -14,6 +14,9 @@ class Direction:
     def __str__(self) -> str:
         return f"{self.source}-{self.target}"
 
+    def is_like(self, other: "Direction") -> bool:
+        return same_language(self.source, other.source) and same_language(self.target, other.target)
+
     @property
     def short_name(self) -> str:
         return f"{base_language(self.source)}-{base_language(self.target)}"
@@ -38,23 +41,39 @@ def english_name(code: str) -> str:
     return str(name)
 
 
+def same_language(first: str, second: str) -> bool:
+    """`zh` is `zh-TW` and `zho_Hans`, but those two are not each other."""
+    scripts = {_script(first), _script(second)} - {None}
+    return base_language(first) == base_language(second) and len(scripts) < 2
+
+
 def language_token(code: str, tokens: Sequence[str], option: str, model: str) -> str:
     """A multilingual model's token for a language: `deu_Latn`, `de_DE` or `__de__` for `de`."""
     names = {token.strip("_><"): token for token in tokens}
-    if code in names:
-        return names[code]
-    fitting = [name for name in names if base_language(name) == base_language(code)]
-    if len(fitting) > 1:
-        from babel.core import get_global
-
-        # Such as zh_Hans_CN for zh.
-        likely, tag = get_global("likely_subtags"), code.replace("-", "_")
-        usual = [] if "_" in tag else likely.get(base_language(code), "").split("_")[1:]
-        wanted = {*likely.get(tag, tag).split("_")[1:], *usual}
-        fitting = [name for name in fitting if wanted.issuperset(name.split("_")[1:])] or fitting
+    if exact := names.get(code.replace("-", "_")):
+        return exact
+    fitting = [name for name in names if same_language(name, code)]
+    usual = _script(code) or _usual_script(code)
+    fitting = [name for name in fitting if _script(name) == usual] or fitting
     if len(fitting) != 1:
         raise ModularError(
             f"{model} has no single language for `{option}: {code}`. "
             f"Set it to one of: {', '.join(fitting or names)}."
         )
     return names[fitting[0]]
+
+
+def _script(code: str) -> str | None:
+    """The script that a code names, or that its region implies."""
+    subtags = code.replace("-", "_").split("_")[1:]
+    if not subtags:
+        return None
+    return subtags[0].title() if len(subtags[0]) == 4 else _usual_script(code, subtags[0].upper())
+
+
+def _usual_script(code: str, region: str = "") -> str | None:
+    from babel.core import get_global
+
+    likely, language = get_global("likely_subtags"), base_language(code)
+    full = likely.get(f"{language}_{region}") or likely.get(language)  # such as zh_Hans_CN
+    return full.split("_")[1] if full else None

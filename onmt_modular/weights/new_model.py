@@ -48,7 +48,7 @@ class Subwords:
 
 def new_model(shape: Shape, subwords: Subwords, languages: Sequence[str], seed: int) -> WholeModel:
     """The decoder starts from its language's tag, which is all that tells it what to write."""
-    tags = {language: f"<to_{language}>" for language in languages}
+    tags = {language: f"<to_{language}>" for language in sorted(languages)}
     vocabulary = list(dict.fromkeys([*subwords.pieces, _UNKNOWN, _END, BLANK, *tags.values()]))
     name = "subwords.bpe" if subwords.kind == "bpe" else "subwords.spm"
     settings = {

@@ -29,15 +29,15 @@ class WholeModel:
         return self.trained
 
     def tokenizer(self, direction: Direction) -> Tokenizer:
-        alike = [known for known in self.settings if known.short_name == direction.short_name]
+        alike = [known for known in self.settings if known.is_like(direction)]
         if not alike:
-            known = ", ".join(str(each) for each in self.settings if each.source != each.target)
-            raise ModularError(f"The backbone has no language tags for {direction}, only {known}.")
+            known = ", ".join(dict.fromkeys(each.source for each in self.settings))
+            raise ModularError(f"The backbone cannot take {direction}. Its languages: {known}.")
         settings = self.settings.get(direction, self.settings[alike[0]])
         return Tokenizer(settings, self.files, self.vocabulary, self.source_vocabulary)
 
     def translates(self, direction: Direction) -> bool:
-        return any(known.short_name == direction.short_name for known in self.translated)
+        return any(map(direction.is_like, self.translated))
 
     def pack(self) -> dict[str, bytes]:
         """Its files by name, the same in a checkpoint and in a zoo."""

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
-from onmt_modular.weights.backbone import Backbone
+from onmt_modular.weights.backbone import Backbone, not_a_backbone
 from onmt_modular.weights.reference import BackboneReference
 from onmt_modular.zoo.catalog import Catalog
 from onmt_modular.zoo.entry import Entry
@@ -21,7 +21,7 @@ def find_backbone(name: str, catalog: Catalog, revision: str | None = None) -> B
     if entry.is_whole:
         return Backbone(name, model=entry.whole_model())
     if entry.listing.kind == "module":
-        raise ModularError(f"{name} is a module, not a backbone. Name it in `train_from` to go on.")
+        raise not_a_backbone(name)
     bare = entry.module().backbone
     return Backbone(bare.name, bare.revision)
 
@@ -51,3 +51,12 @@ def matching_backbone(
 def published_copy(wanted: BackboneReference, catalog: Catalog) -> Entry | None:
     whole = (entry for entry in catalog.entries().values() if entry.is_whole)
     return next((e for e in whole if e.module().backbone.sha256 == wanted.sha256), None)
+
+
+def refuse_orphaning(entry: Entry | None, catalog: Catalog, kept_hash: str | None = None) -> None:
+    """A zoo's own backbone may go, or change, only once no module needs it."""
+    if entry is None or not entry.is_whole or entry.module().backbone.sha256 == kept_hash:
+        return
+    for other in catalog.entries().values():
+        if other.listing.kind == "module" and other.description["backbone"]["name"] == entry.name:
+            raise ModularError(f"{other.name} runs on {entry.name}. Remove that module first.")

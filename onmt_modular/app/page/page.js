@@ -54,7 +54,9 @@ text.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) button.click();
 });
 
-(await call("api/models")).models.forEach(({ name, summary }, at) => {
-  const box = element("input", { type: "checkbox", value: name, checked: at < 2 });
+const offered = (await call("api/models")).models;
+offered.forEach(({ name, summary }, at) => {
+  const checked = at < 2 && name.split("/")[0] === offered[0].name.split("/")[0];
+  const box = element("input", { type: "checkbox", value: name, checked });
   models.append(element("label", { title: summary }, box, ` ${name}`));
 });

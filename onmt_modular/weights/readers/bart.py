@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, Tokenizer, TokenizerSettings
+from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, Tokenizer, TokenizerSettings, listed_by_id
 from onmt_modular.weights.architecture import Architecture, Array, Arrays, Weights
 from onmt_modular.weights.languages import Direction, language_token
 from onmt_modular.weights.positions import sinusoids
@@ -67,9 +67,8 @@ class Bart:
 
     def tokenizer(self, direction: Direction) -> Tokenizer:
         model, theirs = self.model, self.model.auto_tokenizer
-        by_id = {index: piece for piece, index in theirs.get_vocab().items()}
-        by_id |= getattr(theirs, "id_to_lang_token", {})
-        vocabulary = [by_id.get(at, f"<unused_{at}>") for at in range(model.config["vocab_size"])]
+        ids = theirs.get_vocab() | getattr(theirs, "lang_token_to_id", {})
+        vocabulary = listed_by_id(ids, model.config["vocab_size"])
         source_prefix, source_suffix = self._frame(vocabulary, direction.source, "src_lang")
         start, target_prefix = self._opening(
             vocabulary, *self._frame(vocabulary, direction.target, "tgt_lang")
@@ -159,8 +158,12 @@ class MBart(Bart):
     pre_norm = True
 
     def translates(self, direction: Direction) -> bool:
-        """Only the name tells the multilingual translators from the denoising models."""
-        return "-mmt" in self.model.name + self.model.config.get("_name_or_path", "")
+        """Only the name tells the translators from the denoising models."""
+        name = self.model.name + self.model.config.get("_name_or_path", "")
+        source, target = direction.short_name.split("-")
+        marks = ["many-to-many", f"large-{source}-{target}"]
+        marks += ["one-to-many"] * (source == "en") + ["many-to-one"] * (target == "en")
+        return any(mark in name for mark in marks)
 
     def _opening(
         self, vocabulary: list[str], before: list[str], after: list[str]

@@ -1,6 +1,6 @@
 """Reader for Marian (OPUS-MT): BART's layers, sinusoidal positions, its own vocabularies."""
 
-from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, Tokenizer, TokenizerSettings
+from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, Tokenizer, TokenizerSettings, listed_by_id
 from onmt_modular.weights.architecture import Architecture, Array
 from onmt_modular.weights.languages import Direction, base_language, language_token
 from onmt_modular.weights.positions import sinusoids
@@ -16,8 +16,9 @@ class Marian(Bart):
     def tokenizer(self, direction: Direction) -> Tokenizer:
         model, config = self.model, self.model.config
         separate = model.tokenizer_config.get("separate_vocabs")
-        source = self._vocabulary("vocab.json", config["vocab_size"])
-        target = self._vocabulary(f"{'target_' if separate else ''}vocab.json", self._target_size)
+        source = listed_by_id(model.json("vocab.json"), config["vocab_size"])
+        target_ids = model.json("target_vocab.json" if separate else "vocab.json")
+        target = listed_by_id(target_ids, self._target_size)
         tags = [tag for tag in source if tag.startswith(">>") and LANGUAGE_TOKEN.fullmatch(tag)]
         tags = tags and [language_token(direction.target, tags, "tgt_lang", model.name)]
         settings = TokenizerSettings(
@@ -44,10 +45,6 @@ class Marian(Bart):
     def _target_size(self) -> int:
         own = None if self._shares_embeddings else self.model.config.get("decoder_vocab_size")
         return int(own or self.model.config["vocab_size"])
-
-    def _vocabulary(self, file_name: str, size: int) -> list[str]:
-        by_id = {index: piece for piece, index in self.model.json(file_name).items()}
-        return [by_id.get(index, f"<unused_{index}>") for index in range(size)]
 
     def _embeddings(self, tensors: Tensors, root: str) -> tuple[Array, Array]:
         if self._shares_embeddings:

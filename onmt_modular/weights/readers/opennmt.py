@@ -36,6 +36,7 @@ _SUPPORTED: dict[str, tuple[Any, ...]] = {
     "n_src_feats": (0,),
     "parallel_residual": (False,),
     "copy_attn": (False,),
+    "lora_embedding": (False,),
     "lora_layers": ([], None),
     "quant_layers": ([], None),
 }
@@ -55,7 +56,9 @@ class OpenNmt:
             if self._options.get(name, values[0]) not in values
         ]
         self._reach = self._options.get("max_relative_positions", 0)
-        unsupported += ["max_relative_positions"] * (self._reach < 0)  # rotary or ALiBi
+        # Below 0 it stands for rotary or ALiBi positions.
+        if self._reach < 0 or (self._reach and self._options.get("position_encoding")):
+            unsupported.append("max_relative_positions")
         if unsupported:
             listed = ", ".join(f"`{name}: {self._options[name]}`" for name in unsupported)
             raise ModularError(f"{path} was trained with {listed}, which is not supported.")
@@ -77,7 +80,8 @@ class OpenNmt:
         def projection(ours: str, theirs: str, part: str) -> Arrays:
             """Heads that share their keys and values get a copy each."""
             heads, size = architecture.heads, architecture.head_width
-            stored = heads if part == "q" else self._options.get("num_kv") or heads
+            shared = self._options.get("num_kv") or int(self._options.get("multiquery", False))
+            stored = heads if part == "q" else shared or heads
             rows = np.arange(stored * size).reshape(stored, size).repeat(heads // stored, 0).ravel()
             found = module(ours, f"{theirs}.{_LINEARS[part]}", stored * size, width)
             return {name: array[rows] for name, array in found.items()}

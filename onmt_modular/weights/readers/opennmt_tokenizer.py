@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
 
 _KINDS = {"sentencepiece": "sentencepiece", "bpe": "bpe", "onmt_tokenize": "pyonmttok"}
@@ -19,7 +20,7 @@ def read_tokenizer(
 ) -> Tokenizer:
     kind, was_applied = _kind(checkpoint, options, vocabularies["tgt"])
     files, names, keywords = {}, {}, {}
-    for side, label in _SIDES.items():
+    for side in _SIDES:
         own = "src" if options.get("share_vocab") else side  # as in stock's transforms
         if options.get(f"{own}_subword_vocab") and options.get(f"{own}_vocab_threshold"):
             raise ModularError(f"{checkpoint}: `{own}_vocab_threshold` is not supported.")
@@ -28,8 +29,11 @@ def read_tokenizer(
         names[side] = ""
         if subwords in ("sentencepiece", "bpe"):
             names[side] = f"{_SIDES[own]}.{'bpe' if subwords == 'bpe' else 'spm'}"
-            stored = options.get(f"{own}_subword_model") if was_applied else None
-            files[names[side]] = _find(checkpoint, stored or names[side], label).read_bytes()
+            stored = {x: options.get(f"{x}_subword_model") for x in _SIDES if was_applied}
+            path = _find(checkpoint, names[side], stored.pop(own, None), *stored.values())
+            files[names[side]] = path.read_bytes()
+            if kind == "sentencepiece":
+                _check_pieces(path, vocabularies[side])
     settings = TokenizerSettings(
         source_model=names["src"],
         target_model=names["tgt"],
@@ -79,13 +83,25 @@ def _pyonmttok_options(checkpoint: Path, options: Mapping[str, Any], side: str) 
     return {**keywords, "subword_type": options[f"{side}_subword_type"]}
 
 
-def _find(checkpoint: Path, stored: str, side: str) -> Path:
+def _find(checkpoint: Path, name: str, stored: str | None, other_side: str | None = None) -> Path:
     """A checkpoint records a path from where it was trained, which is most often a folder above."""
-    name = PureWindowsPath(stored).name  # cuts at either kind of slash
-    places = [checkpoint.with_name(name), *(above / stored for above in checkpoint.parents)]
-    for place in (*places, Path(stored)):
+    places = [checkpoint.with_name(name)]
+    if stored:
+        places += [*(above / stored for above in checkpoint.parents), Path(stored)]
+        own, other = (PureWindowsPath(path or "").name for path in (stored, other_side))
+        places += [checkpoint.with_name(own)] * (own != other or stored == other_side)
+    for place in places:
         if place.is_file():
             return place
     raise ModularError(
-        f"The {side} subword model of {checkpoint} was not found. Put it beside it, as {name}."
+        f"The subword model {stored or name} of {checkpoint} was not found. "
+        f"Put it beside the checkpoint, as {name}."
     )
+
+
+def _check_pieces(path: Path, vocabulary: list[str]) -> None:
+    """A file of the right name may be another model's."""
+    pieces = set(load_segmenter("sentencepiece", path.read_bytes(), path).pieces())
+    words = [piece for piece in vocabulary if piece.startswith("▁")]
+    if sum(piece in pieces for piece in words) < 0.9 * len(words):
+        raise ModularError(f"{path} is not the subword model that this backbone was trained with.")
