@@ -82,7 +82,7 @@ def test_a_forced_first_token_gives_the_search_of_transformers(backbones, family
         min_new_tokens=1,
         max_new_tokens=codec.output_limit(pieces),
         forced_eos_token_id=None,
-        suppress_tokens=[tokenizer.unknown_id],
+        suppress_tokens=tokenizer.target.ids(["<unk>", "<s>", "<pad>"]),
     )[0]
     assert len(tokenizer.opening) == 2
     expected = tokenizer.text([tokenizer.vocabulary[at] for at in ids]).replace("\0", "")

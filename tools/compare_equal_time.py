@@ -108,8 +108,8 @@ def main() -> None:
 @click.argument("folder", type=Path)
 @click.argument("method", type=click.Choice(list(LORA_TARGETS)))
 @click.argument("rates", type=float, nargs=-1)
-@click.option("--seconds", default=45.0)
-@click.option("--batch-size", default=384, help="Smaller, since a short run has fewer steps.")
+@click.option("--seconds", default=30.0)
+@click.option("--batch-size", default=256, help="Smaller, since a short run has fewer steps.")
 def tune(folder: Path, method: str, rates: list[float], seconds: float, batch_size: int) -> None:
     """A peer's loss on 100 valid pairs after a short run at each rate."""
     examples = examples_of(folder, "train", 4000)

@@ -21,7 +21,7 @@ _FRACTIONS = ("dropout", "attention_dropout", "label_smoothing", "adam_beta1", "
 _RATES = {"shampoo": 0.01, "adam": 0.002, "adagrad": 0.01}
 _SHORT_RUN = 200  # steps; the default rates are for runs up to this long
 _WHOLE_MODEL = {"dropout": 0.1, "label_smoothing": 0.1, "batch_size": 2048}
-_FINE_TUNING_SHARE = 0.3  # of the rate, when a trained backbone trains on
+_FINE_TUNING_SHARE = 0.3  # of the rate, when a backbone that knows the direction trains on
 _NEW_MODEL_WARMUP = 200
 _WHOLE_CHECKPOINTS, _LONGEST_UNSAVED = 20, 5000
 _SENTENCES_PER_BATCH = 64
@@ -85,7 +85,9 @@ class Recipe:
                 raise ModularError(f"`{name}` takes {', '.join(CRITERIA)}; not {metric}.")
 
     @classmethod
-    def for_new_run(cls, chosen: Mapping[str, Any], is_new_model: bool = False) -> "Recipe":
+    def for_new_run(
+        cls, chosen: Mapping[str, Any], is_new_model: bool = False, translates: bool = False
+    ) -> "Recipe":
         """Defaults that follow the length of the run; a resumed run keeps the ones it had."""
         whole: dict[str, Any] = _WHOLE_MODEL if chosen.get("train_backbone") else {}
         recipe, implied = cls(**whole).with_options(chosen), dict[str, Any]()
@@ -95,7 +97,7 @@ class Recipe:
             # Steps add up like a random walk, so more of them must each be smaller.
             # A new model has nothing to lose by straying, and a long way to go.
             shrink = min(1, _SHORT_RUN / recipe.train_steps) ** (0.25 if is_new_model else 0.5)
-            shrink *= _FINE_TUNING_SHARE if whole and not is_new_model else 1
+            shrink *= _FINE_TUNING_SHARE if whole and translates else 1
             implied["learning_rate"] = recipe.learning_rate * shrink
         if whole:  # its checkpoints are large
             every = max(recipe.valid_steps, recipe.train_steps // _WHOLE_CHECKPOINTS)

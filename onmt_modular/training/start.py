@@ -52,6 +52,9 @@ def start_fresh(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
         backbone = find_backbone(options["backbone"], Catalog())
     module = Module(backbone.reference, task.direction, {})
     if recipe.train_backbone:
+        recipe = Recipe.for_new_run(
+            _of_recipe(options), is_new, backbone.translates(task.direction)
+        )
         origin = {name: options[name] for name in options.keys() & {"backbone", *MODEL_OPTIONS}}
         return Start(backbone, module, recipe, task.whole(backbone), origin)
     if not backbone.translates(module.direction):
@@ -91,7 +94,8 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
         module = replace(module, backbone=backbone.reference)
         fixed["full_softmax"] = not backbone.translates(module.direction)
     if anew:
-        recipe = Recipe.for_new_run(_of_recipe({**fixed, **options}))
+        translates = backbone.translates(module.direction)
+        recipe = Recipe.for_new_run(_of_recipe({**fixed, **options}), translates=translates)
         return Start(backbone, module, recipe, whole, origin)
     recipe, state = _resumed(earlier, options)
     step, seconds = earlier.record["step"], earlier.record["seconds"]

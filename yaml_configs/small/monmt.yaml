@@ -12,5 +12,5 @@ data:
     path_src: data/de-en/captions/valid.de.gz
     path_tgt: data/de-en/captions/valid.en.gz
 save_model: runs/small/monmt-captions
-train_steps: 200
+train_steps: 150
 batch_size: 2048

@@ -11,7 +11,7 @@ data:
     path_src: data/de-en/captions/valid.de.gz
     path_tgt: data/de-en/captions/valid.en.gz
 save_model: runs/small/pf-captions
-train_steps: 200
+train_steps: 150
 batch_size: 2048
 dropout: 0
 label_smoothing: 0

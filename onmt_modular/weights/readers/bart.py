@@ -87,6 +87,10 @@ class Bart:
             target_prefix=target_prefix,
             end=theirs.eos_token,
             unknown=theirs.unk_token,
+            banned=[
+                theirs.bos_token or "<s>",
+                theirs.pad_token,
+            ],  # or BART repeats its <s> for ever
             kind=kind,
         )
         return Tokenizer(settings, {name: content}, vocabulary)
