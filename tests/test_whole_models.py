@@ -255,6 +255,12 @@ def test_resuming_never_prunes_the_backbone_that_it_starts_from(toy_data, tmp_pa
     assert {path.name for path in tmp_path.glob("*.pt")} == {first.name, "model_step_40.pt"}
 
 
+def test_a_whole_model_learns_alike_in_bf16(toy_data, tmp_path):
+    models = [train(tmp_path / t, "random", toy_data, 10, model_dtype=t) for t in ("fp32", "bf16")]
+    exact, rounded = (Checkpoint.load(model).record["valid"]["ppl"] for model in models)
+    assert rounded == pytest.approx(exact, rel=0.05) and exact < 60
+
+
 def test_a_run_never_replaces_its_backbone(toy_data, tmp_path):
     config = toy_config(tmp_path, str(train(tmp_path, "random", toy_data)), toy_data)
     assert "would replace" in refusal("onmt_train", "-config", config)

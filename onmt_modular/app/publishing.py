@@ -87,9 +87,8 @@ def publish(
     summary = summary or f"A {kind} for {name.partition('/')[0]}{basis}."
     with new_entry(place.folder, name, kind, summary, replace=force) as folder:
         content = checkpoint.whole.pack() if checkpoint.whole else {}
-        for file_name, each in (
-            content | ({files.WEIGHTS: packed} if module.trans else {})
-        ).items():
+        content |= {files.WEIGHTS: packed} if module.trans else {}
+        for file_name, each in content.items():
             (folder / file_name).write_bytes(each)
         probes = None
         if not only_denoises:
