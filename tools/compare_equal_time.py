@@ -39,7 +39,7 @@ EN_DE = Direction("en", "de")
 METHODS = ("Trans", "full", "LoRA")
 LORA_TARGETS = {"full": None, "LoRA": "all-linear"}
 # The peers' were chosen with `tune`. That of Trans is its default for a run of this length.
-RATES = {"Trans": 0.008, "full": 0.001, "LoRA": 0.005}
+RATES = {"Trans": 0.008, "full": 0.0005, "LoRA": 0.004}
 RESULTS = Path("runs/equal-time")
 MOST_PAIRS = 40_000
 
