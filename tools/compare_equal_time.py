@@ -21,7 +21,7 @@ from tabulate import tabulate
 from onmt_modular import Translator
 from onmt_modular.evaluation.scores import compare
 from onmt_modular.export.folder import export_module
-from onmt_modular.hardware import reuse_freed_memory
+from onmt_modular.hardware import available_cores, reuse_freed_memory
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.precision import best_precision, has_cpu_bf16
@@ -129,14 +129,17 @@ def tune(folder: Path, method: str, rates: list[float], seconds: float, batch_si
 @click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, default=METHODS)
 @click.option("--seconds", default=300)
 @click.option("--lines", default=500, help="Of each test set, evenly spaced; greedy and int8.")
-def run(folders: list[Path], methods: list[str], seconds: int, lines: int) -> None:
+@click.option("--threads", default=available_cores(), help="For training.")
+def run(folders: list[Path], methods: list[str], seconds: int, lines: int, threads: int) -> None:
     """Train and score. Each of FOLDERS holds train and test files, such as train.en.gz."""
     rows = []
     for folder in folders:
         test, results = spread(test_set(folder, "en", "de"), lines), {}
         for method in methods:
-            path = RESULTS / f"{folder.name}-{method}-{RATES[method]}-{seconds}-{lines}.json"
+            settings = (folder.name, method, RATES[method], seconds, lines, threads)
+            path = RESULTS / f"{'-'.join(map(str, settings))}.json"
             if not path.is_file():
+                torch.set_num_threads(threads)  # loading a CTranslate2 model resets them
                 result = train_and_translate(folder, method, seconds, test.sources)
                 with whole_file(path) as draft:
                     draft.write_text(json.dumps(result))
