@@ -6,19 +6,39 @@ from typing import TYPE_CHECKING, Any
 from onmt_modular.errors import ModularError
 
 if TYPE_CHECKING:
+    from onmt_modular.app.decremental import run_decremental
     from onmt_modular.app.publishing import publish
     from onmt_modular.evaluation.alignment import align
     from onmt_modular.evaluation.scores import TestSet, evaluate
+    from onmt_modular.filtering.adaptability import adaptability
+    from onmt_modular.filtering.domain import filter_domain
+    from onmt_modular.filtering.quality import filter_quality
     from onmt_modular.runtime.models import export_model
     from onmt_modular.runtime.translator import Translator
 
-__all__ = ["ModularError", "TestSet", "Translator", "align", "evaluate", "export_model", "publish"]
+__all__ = [
+    "ModularError",
+    "TestSet",
+    "Translator",
+    "adaptability",
+    "align",
+    "evaluate",
+    "export_model",
+    "filter_domain",
+    "filter_quality",
+    "publish",
+    "run_decremental",
+]
 
 # Imported on first use, so that each command pays only for what it runs.
 _HOMES = {
     "align": "evaluation.alignment",
     "TestSet": "evaluation.scores",
     "evaluate": "evaluation.scores",
+    "adaptability": "filtering.adaptability",
+    "filter_domain": "filtering.domain",
+    "filter_quality": "filtering.quality",
+    "run_decremental": "app.decremental",
     "publish": "app.publishing",
     "Translator": "runtime.translator",
     "export_model": "runtime.models",

@@ -76,3 +76,18 @@ def whole_folder(path: StrPath) -> Iterator[Path]:
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Wait until no other process works in the folder, and clear the drafts of a killed one."""
+    from filelock import FileLock
+
+    if folder.exists() and not folder.is_dir():
+        raise ModularError(f"{folder} is a file. Name a folder to write to.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        for draft in folder.glob(".partial-????????-*"):
+            if draft.is_file():
+                draft.unlink()
+        yield

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from onmt_modular import TestSet
@@ -33,3 +34,10 @@ def spread(test: TestSet, lines: int) -> TestSet:
     """That many lines of a test set, evenly spaced."""
     every = max(1, len(test.sources) // lines)
     return TestSet(test.name, *(side[::every][:lines] for side in (test.sources, test.references)))
+
+
+def auc(scores: np.ndarray, good: np.ndarray) -> float:
+    """The chance that a good pair scores above a bad one."""
+    from scipy.stats import mannwhitneyu
+
+    return mannwhitneyu(scores[good], scores[~good]).statistic / good.sum() / (~good).sum()

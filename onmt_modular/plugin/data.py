@@ -12,10 +12,12 @@ from onmt.utils.parse import ArgumentParser
 
 from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.nn.batch import Example, example_size
+from onmt_modular.plugin.filters import filtered
 from onmt_modular.plugin.noise import NOISE
 from onmt_modular.plugin.options import TOKENIZE
 from onmt_modular.text.codec import Codec
-from onmt_modular.training.corpus import VALID, CorpusFiles, Pair
+from onmt_modular.text.lines import Pair
+from onmt_modular.training.corpus import VALID, CorpusFiles
 from onmt_modular.weights.languages import Direction
 
 logger = logging.getLogger("onmt")
@@ -42,6 +44,13 @@ class DataSection:
         self.transforms = {name: entry["transforms"] for name, entry in self.entries.items()}
         if VALID in self.files:  # it is scored as translation sees it: whole and unchanged
             self.transforms[VALID] = _transform_names([], "lang" in self.entries[VALID])
+
+    def run_filters(self, opt: Any) -> None:
+        """Point each corpus that has filters at the pairs that they keep."""
+        for name in filter(VALID.__ne__, self.entries):
+            self.entries[name] = entry = filtered(name, self.entries[name], opt)
+            self.files[name] = _files(name, entry, opt.encoding)
+            self.transforms[name] = entry["transforms"]
 
     def transform_options(self) -> set[str]:
         return _options_of(name for names in self.transforms.values() for name in names)

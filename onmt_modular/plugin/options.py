@@ -18,6 +18,7 @@ Parsed = tuple[argparse.Namespace, list[str]]
 
 MODEL_TYPE = "modular"
 TOKENIZE = "backbone_tokenize"
+FILTERS = ("domain_filter", "quality_filter")
 _UNSET = object()
 _OUR_CHOICES = {
     "model_dtype": ["auto", "bf16", "int8"],
@@ -84,6 +85,13 @@ def parse(parser: Any, stock: Callable[[Any], Parsed], namespace: Any) -> Parsed
                 _settle_training(opt)
             return opt, []
     _refuse_ours_in_stock_run(chosen, unknown)
+    listed = f"{chosen.get('transforms')} {chosen.get('data')}"
+    for name in FILTERS:
+        if name in listed and training:
+            _refuse_unknown(unknown, actions)
+        for key in chosen if name not in listed else ():
+            if key.startswith(name.removesuffix("filter")):
+                raise ModularError(f"`{key}` needs {name} among the `transforms`.")
     return stock(namespace)
 
 

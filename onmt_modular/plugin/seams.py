@@ -15,7 +15,7 @@ import torch
 from onmt.utils.parse import ArgumentParser
 
 from onmt_modular.errors import exit_on_error
-from onmt_modular.plugin import model, noise, options, transform  # noqa: F401  (they register)
+from onmt_modular.plugin import filters, model, noise, options, transform  # noqa: F401  (they register)
 from onmt_modular.weights.checkpoint import is_checkpoint
 from onmt_modular.weights.pickles import check_torch_file
 

@@ -47,6 +47,7 @@ def _train(opt: Any, device: torch.device) -> None:
     is_first = rank_and_world_size()[0] == 0
     if not is_first:
         logger.setLevel(logging.WARNING)
+    section.run_filters(opt)
     corpora = {name: Corpus(files) for name, files in section.files.items()}
     for corpus in corpora.values():
         _report(corpus, opt.skip_empty_level)

@@ -1,6 +1,7 @@
 """One exported folder, loaded into CTranslate2 with a worker for each core."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import ctranslate2
@@ -12,20 +13,30 @@ from onmt_modular.weights.exported import VMAP_FILE, ExportDescription
 Progress = Callable[[float], object]  # told how much more is done
 
 _TOKENS_PER_BATCH = {"cpu": 4096, "cuda": 32768}  # source tokens times hypotheses
+_SCORED_PER_BATCH = {"cpu": 128, "cuda": 8192}
 
 
 class LoadedModel:
-    def __init__(self, folder: Path, device: str, threads: int, fast: bool) -> None:
-        self.description = ExportDescription.load(folder)
+    def __init__(
+        self,
+        folder: Path,
+        device: str,
+        threads: int,
+        fast: bool = False,
+        description: ExportDescription | None = None,
+    ) -> None:
+        self.description = description or ExportDescription.load(folder)
         if fast and not (folder / VMAP_FILE).is_file():
             raise ModularError("`fast` needs a shortlist. Publishing with `zoo add` makes one.")
         self._fast = fast
         self.codec = self.description.codec(folder)
         self._workers = threads if device == "cpu" else 1
+        threading = {"inter_threads": self._workers, "intra_threads": 1}
         try:
-            self._translator = ctranslate2.Translator(
-                str(folder), device, inter_threads=self._workers, intra_threads=1
-            )
+            # Loading sets OpenMP's threads for the thread that does it, and so for its torch.
+            with ThreadPoolExecutor(1) as aside:
+                loading = aside.submit(ctranslate2.Translator, str(folder), device, **threading)
+            self._translator = loading.result()
         except (RuntimeError, ValueError) as error:
             raise ModularError(f"CTranslate2 cannot load {folder} on {device}: {error}") from None
 
@@ -51,6 +62,17 @@ class LoadedModel:
                 progress(sum(map(len, batch)) / total)
         forced = len(self.codec.tokenizer.settings.target_prefix)
         return [[Hypothesis(result.result().hypotheses[0][forced:])] for result in pending]
+
+    def score(self, pairs: Sequence[tuple[list[str], list[str]]]) -> list[list[float]]:
+        """The log-probability of each target piece and of the end token."""
+        prefix = self.codec.tokenizer.settings.target_prefix
+        results = self._translator.score_batch(
+            [source for source, _ in pairs],
+            [prefix + target for _, target in pairs],
+            max_batch_size=_SCORED_PER_BATCH[self._translator.device],
+            batch_type="tokens",
+        )
+        return [result.log_probs[len(prefix) :] for result in results]
 
     def _submit(self, batch: list[Pieces], beam: int) -> list["ctranslate2.AsyncTranslationResult"]:
         settings = self.codec.tokenizer.settings

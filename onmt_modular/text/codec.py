@@ -89,12 +89,20 @@ class Codec:
 
     def encode_pair(self, source: str, target: str) -> tuple[list[str], list[str]] | None:
         """A training pair as pieces, or None if the vocabulary cannot spell a side."""
-        protected = self._protector.protect(clean(source))
-        reference = self._protector.protect_target(clean(target), protected)
-        pieces = self.tokenizer.target_pieces(self.spelling.for_model(reference))
+        protected, pieces = self._pair(source, target)
         if not (protected.has_words() and self.tokenizer.target.knows(pieces)):
             return None
         return self.tokenizer.source_pieces(protected.text), pieces
+
+    def unframed_pair(self, source: str, target: str) -> tuple[list[str], list[str]]:
+        """Any pair as pieces, known or not, with nothing round the source."""
+        protected, pieces = self._pair(source, target)
+        return self.tokenizer.source.segmenter.split(protected.text), pieces
+
+    def _pair(self, source: str, target: str) -> tuple[Protected, list[str]]:
+        protected = self._protector.protect(clean(source))
+        reference = self._protector.protect_target(clean(target), protected)
+        return protected, self.tokenizer.target_pieces(self.spelling.for_model(reference))
 
     def _segment(self, text: str) -> Segment:
         protected = self._protector.protect(text)

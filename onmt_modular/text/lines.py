@@ -14,7 +14,10 @@ from xopen import xopen
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath, whole_file
 
+Pair = tuple[str, str]
+
 MAX_LINE_CHARACTERS = 1_000_000
+TOO_LONG = "\0"  # stands for such a line; no text holds it
 STANDARD_STREAM = "-"
 _BLOCK_BYTES = MAX_LINE_CHARACTERS  # so only a line that began in an earlier block can be too long
 
@@ -27,6 +30,12 @@ def read_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
 
 def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[list[str]]:
     """Like `read_lines`, but yield together all the lines that one read made available."""
+    for text in read_text(path, encoding):
+        yield text[:-1].split("\n")
+
+
+def read_text(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -> Iterator[str]:
+    """Runs of whole lines, each with its line feed. One that is too long is refused or marked."""
     name = "standard input" if path == STANDARD_STREAM else path
     count, unfinished = 0, ""
     try:
@@ -37,11 +46,16 @@ def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[list[str]]:
                     f"{name}, line {number}: holds a NUL character, so it is not plain text. "
                     "If it is UTF-16 without a byte-order mark, set `encoding` to utf-16-le."
                 )
-            *lines, unfinished = (unfinished + text).split("\n")
-            check_length(lines[0] if lines else unfinished, f"{name}, line {count + 1}")
-            count += len(lines)
-            if lines:
-                yield [line.removesuffix("\r") for line in lines]
+            first, end = text.find("\n"), text.rfind("\n") + 1
+            if unfinished != TOO_LONG:
+                unfinished += text[:first] if end else text
+            if mark_long and len(unfinished) > MAX_LINE_CHARACTERS and "\r" not in unfinished[:-1]:
+                unfinished = TOO_LONG
+            check_length(unfinished, f"{name}, line {count + 1}")
+            if end:
+                whole, unfinished = unfinished + text[first:end], text[end:]
+                count += whole.count("\n")
+                yield whole.replace("\r\n", "\n") if "\r" in whole else whole
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, "replace")
         number = count + before.count("\n") + 1
@@ -55,7 +69,7 @@ def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[list[str]]:
     if count == 0 and "\r" in last:
         raise ModularError(f"{name}: lines end in a carriage return (CR) alone. Save it with LF.")
     if unfinished:
-        yield [last]
+        yield f"{last}\n"
 
 
 def check_length(line: str, place: str) -> None:
@@ -73,11 +87,15 @@ def read_pairs(
         if source_line is None or target_line is None:
             longer = count + 1 + sum(1 for _ in pairs)
             counts = (count, longer) if source_line is None else (longer, count)
-            raise ModularError(
-                f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}. "
-                "Each source line needs one target line."
-            )
+            raise unequal_lengths(source, target, *counts)
         yield source_line, target_line
+
+
+def unequal_lengths(source: StrPath, target: StrPath, *counts: int) -> ModularError:
+    return ModularError(
+        f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}. "
+        "Each source line needs one target line."
+    )
 
 
 class LineWriter:

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.batch import Example, example_size
-from onmt_modular.training.corpus import Corpus, Pair
+from onmt_modular.text.lines import Pair
+from onmt_modular.training.corpus import Corpus
 
 # Turns a corpus's pairs into examples. It may drop some, and may use the global random state.
 Prepare = Callable[[str, list[Pair]], list[Example]]

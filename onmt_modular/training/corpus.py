@@ -10,9 +10,7 @@ from os.path import abspath
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import read_lines, read_pairs
-
-Pair = tuple[str, str]
+from onmt_modular.text.lines import Pair, read_lines, read_pairs
 
 VALID = "valid"
 

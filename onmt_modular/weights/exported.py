@@ -49,11 +49,15 @@ class ExportDescription:
         return {_FILE_NAME, *ctranslate2_files, *self.tokenizer.file_names}
 
     def codec(self, folder: Path) -> Codec:
-        names = [_SHARED] if (folder / _SHARED).is_file() else _SEPARATE
-        vocabularies = [json.loads((folder / name).read_bytes()) for name in names]
         files = {name: (folder / name).read_bytes() for name in self.tokenizer.file_names}
-        tokenizer = Tokenizer(self.tokenizer, files, *vocabularies)
+        tokenizer = Tokenizer(self.tokenizer, files, *read_vocabularies(folder))
         return Codec(tokenizer, base_language(self.direction.target), self.max_positions)
+
+
+def read_vocabularies(folder: Path) -> list[list[str]]:
+    """The target's, then the source's if that is another."""
+    names = [_SHARED] if (folder / _SHARED).is_file() else _SEPARATE
+    return [json.loads((folder / name).read_bytes()) for name in names]
 
 
 def is_export(folder: Path) -> bool:

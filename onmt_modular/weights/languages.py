@@ -41,6 +41,11 @@ def english_name(code: str) -> str:
     return str(name)
 
 
+def task_prefix(direction: Direction) -> str:
+    """How T5 is told what to do."""
+    return f"translate {english_name(direction.source)} to {english_name(direction.target)}:"
+
+
 def same_language(first: str, second: str) -> bool:
     """`zh` is `zh-TW` and `zho_Hans`, but those two are not each other."""
     scripts = {_script(first), _script(second)} - {None}

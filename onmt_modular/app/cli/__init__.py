@@ -5,7 +5,7 @@ import gc
 
 import click
 
-from onmt_modular.app.cli import models, zoo
+from onmt_modular.app.cli import filters, models, zoo
 from onmt_modular.errors import exit_on_error
 
 
@@ -19,7 +19,7 @@ def command() -> None:
     """
 
 
-for module in (models, zoo):
+for module in (models, filters, zoo):
     for each in module.COMMANDS:
         command.add_command(each)
 

@@ -16,7 +16,7 @@ from onmt_modular.text.lines import STANDARD_STREAM, line_writer
 @click.option("--steps", type=click.IntRange(1), default=100)
 @click.option("--backbone", default="google-t5/t5-small")
 def demo(steps: int, backbone: str) -> None:
-    """Train, export and translate on a small sample; print BLEU before and after."""
+    """Filter, train, export and translate on a small sample; print BLEU before and after."""
     from onmt_modular.app.demo import run_demo
 
     click.echo(run_demo(backbone, steps))

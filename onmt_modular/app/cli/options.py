@@ -15,6 +15,7 @@ zoos = click.option(
     help="A zoo to search first: a folder, an https:// address or hf://OWNER/REPOSITORY.",
 )
 backbone = click.option("--backbone", metavar="NAME", help="Where the backbone is, if it moved.")
+device = click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
 encoding = click.option("--encoding", default="utf-8", help="Of files with no byte-order mark.")
 quantization = click.option(
     "--quantization",
@@ -24,6 +25,13 @@ quantization = click.option(
     metavar="Q",
     help=f"One of {', '.join(QUANTIZATIONS)}.",
 )
+
+
+def languages(function: Callable[..., None]) -> Callable[..., None]:
+    for flag in ("--tgt-lang", "--src-lang"):
+        option = click.option(flag, metavar="CODE", help="Where files and model do not say.")
+        function = option(function)
+    return function
 
 
 def tests(required: bool) -> Any:
@@ -45,7 +53,7 @@ def translator(function: Callable[..., None]) -> Callable[..., None]:
         backbone,
         quantization,
         click.option("--threads", type=click.IntRange(1), help="Default: the cores available."),
-        click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu"),
+        device,
         click.option("--fast", is_flag=True, help="Consider only a shortlist of target pieces."),
         click.option("--beam", type=click.IntRange(1), default=4, help="1 is greedy."),
     ):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights
-from onmt_modular.weights.languages import Direction, english_name
+from onmt_modular.weights.languages import Direction, task_prefix
 from onmt_modular.weights.readers.pretrained import Pretrained
 
 _SENTENCEPIECE, _TOKENIZERS = "spiece.model", "tokenizer.json"
@@ -75,7 +75,7 @@ class T5:
         settings = TokenizerSettings(
             source_model=name,
             target_model=name,
-            source_prefix=segmenter.split(_task(direction)),
+            source_prefix=segmenter.split(task_prefix(direction)),
             start=pieces[config.get("decoder_start_token_id") or 0],
             end=pieces[config.get("eos_token_id", 1)],
             unknown="<unk>",
@@ -86,7 +86,9 @@ class T5:
 
     def translates(self, direction: Direction) -> bool:
         tasks = self.model.config.get("task_specific_params") or {}
-        return any(task.get("prefix", "").strip() == _task(direction) for task in tasks.values())
+        return any(
+            task.get("prefix", "").strip() == task_prefix(direction) for task in tasks.values()
+        )
 
     def _architecture(self) -> Architecture:
         config = self.model.config
@@ -109,7 +111,3 @@ class T5:
             relative_max_distance=config.get("relative_attention_max_distance", 128),
             output_scale=config["d_model"] ** -0.5 if scaled else 1.0,
         )
-
-
-def _task(direction: Direction) -> str:
-    return f"translate {english_name(direction.source)} to {english_name(direction.target)}:"

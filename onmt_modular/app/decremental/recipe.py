@@ -1,0 +1,58 @@
+"""Filter by domain, train both ways, filter by quality with those models, and train again."""
+
+import sys
+
+from onmt_modular.app.decremental.config import Config, Files
+from onmt_modular.app.decremental.models import trained
+from onmt_modular.app.decremental.outcome import Outcome, Stage
+from onmt_modular.errors import ModularError
+from onmt_modular.evaluation.scores import TestSet
+from onmt_modular.filtering.adaptability import adaptability
+from onmt_modular.filtering.domain import filter_domain
+from onmt_modular.filtering.quality import filter_quality
+from onmt_modular.filtering.report import FilterResult
+from onmt_modular.storage import StrPath, sole_writer
+
+
+def run_decremental(config_path: StrPath) -> Outcome:
+    """Whatever an earlier run finished with the same data and options is not done again."""
+    config = Config.read(config_path)
+    pool, folder, test = config.pool, config.output, config.test or config.valid
+    TestSet.read("test", test.path_src, test.path_tgt, test.encoding)
+
+    def stage(name: str, corpus: Files, pairs: int) -> Stage:
+        models = [trained(config, name, corpus, pairs, backward) for backward in (False, True)]
+        distances = adaptability(
+            *(corpus.path_src, corpus.path_tgt),
+            like_src=test.path_src,
+            like_tgt=test.path_tgt,
+            encoding=corpus.encoding,
+            like_encoding=test.encoding,
+        )
+        return Stage(name, pairs, distances, models)
+
+    def after(name: str, filtered: FilterResult) -> Stage:
+        print(f"Filtered by {name}. {filtered}", file=sys.stderr)
+        if not filtered.kept:
+            raise ModularError(f"The {name} filter kept no pair.")
+        return stage(name, Files(path_src=filtered.source, path_tgt=filtered.target), filtered.kept)
+
+    with sole_writer(folder):
+        in_domain = filter_domain(
+            *(pool.path_src, pool.path_tgt, folder / "domain"),
+            encoding=pool.encoding,
+            **config.domain.keywords(),
+        )
+        first = after("domain", in_domain)
+        good = filter_quality(
+            *(in_domain.source, in_domain.target, folder / "quality"),
+            forward=first.models[0].checkpoint,
+            backward=first.models[1].checkpoint,
+            device=config.device,
+            **config.quality.keywords(),
+        )
+        second = after("quality", good)
+        baseline = [stage("unfiltered", pool, in_domain.pairs)] if config.baseline else []
+        outcome = Outcome([*baseline, first, second], folder)
+        outcome.save()
+    return outcome

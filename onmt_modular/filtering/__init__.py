@@ -1,0 +1,1 @@
+"""Decremental learning (Jin and Liu): from a large, mixed corpus to a small, good one."""

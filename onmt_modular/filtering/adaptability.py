@@ -1,0 +1,96 @@
+"""How far a corpus is from a domain, by the frequencies of their words."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from tabulate import tabulate
+
+from onmt_modular.errors import ModularError
+from onmt_modular.storage import StrPath
+from onmt_modular.text.codec import clean
+from onmt_modular.text.lines import read_text, unequal_lengths
+from onmt_modular.text.words import words_and_marks
+
+BOTH = "both"
+
+_SKEW = 0.01  # of the domain mixed into the corpus, so that a missing word costs a finite amount
+
+
+@dataclass(frozen=True)
+class Distance:
+    corpus_lines: int
+    domain_lines: int
+    kld: float
+    mmd: float
+
+
+@dataclass(frozen=True)
+class Adaptability:
+    sides: dict[str, Distance]  # of "source", "target" and "both", as far as the domain has them
+
+    def __str__(self) -> str:
+        rows = [[side, *vars(distance).values()] for side, distance in self.sides.items()]
+        headers = ["side", "corpus lines", "domain lines", "KLD", "MMD"]
+        return tabulate(rows, headers, floatfmt=".5f", intfmt=",")
+
+
+@dataclass(frozen=True)
+class _Counts:
+    lines: int
+    words: Counter[str]
+
+    def __add__(self, other: "_Counts") -> "_Counts":
+        return _Counts(self.lines + other.lines, self.words + other.words)
+
+
+def adaptability(
+    source: StrPath,
+    target: StrPath,
+    *,
+    like_src: StrPath | None = None,
+    like_tgt: StrPath | None = None,
+    cased: bool = False,
+    encoding: str = "utf-8",
+    like_encoding: str | None = None,
+) -> Adaptability:
+    files = {"source": (source, like_src), "target": (target, like_tgt)}
+    counts = {
+        side: (_count(corpus, cased, encoding), _count(domain, cased, like_encoding or encoding))
+        for side, (corpus, domain) in files.items()
+        if domain is not None
+    }
+    if not counts:
+        raise ModularError("Name a file of the domain's text, as `like_src` or `like_tgt`.")
+    if len(counts) == 2:
+        first, second = counts.values()
+        if first[0].lines != second[0].lines:
+            raise unequal_lengths(source, target, first[0].lines, second[0].lines)
+        counts[BOTH] = (first[0] + second[0], first[1] + second[1])
+    return Adaptability({side: _distance(*found) for side, found in counts.items()})
+
+
+def _count(path: StrPath, cased: bool, encoding: str) -> _Counts:
+    lines, words = 0, Counter[str]()
+    for text in read_text(path, encoding, mark_long=True):
+        lines += text.count("\n")
+        chunks = Counter((text if cased else text.lower()).split())
+        # Most chunks between spaces are one word already, which is much quicker to see.
+        for chunk, count in chunks.items():
+            is_word = chunk.isascii() and chunk.isalnum()
+            for word in [chunk] if is_word else words_and_marks(clean(chunk)):
+                words[word] += count
+    if not words:
+        raise ModularError(f"{path} holds no text.")
+    return _Counts(lines, words)
+
+
+def _distance(corpus: _Counts, domain: _Counts) -> Distance:
+    vocabulary = [*domain.words, *(word for word in corpus.words if word not in domain.words)]
+    have, want = (
+        np.array([counts.words[word] for word in vocabulary]) / counts.words.total()
+        for counts in (corpus, domain)
+    )
+    used = slice(len(domain.words))
+    kld = want[used] @ np.log(want[used] / (have + _SKEW * (want - have))[used])
+    return Distance(corpus.lines, domain.lines, float(kld), float(np.linalg.norm(want - have)))

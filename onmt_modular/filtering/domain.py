@@ -1,0 +1,103 @@
+"""Phase I: keep the pairs that read like a domain."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onmt_modular.errors import ModularError
+from onmt_modular.filtering.frequency_index import FrequencyIndex, learn_index
+from onmt_modular.filtering.report import FilterResult
+from onmt_modular.filtering.run import Fitted, run_filter
+from onmt_modular.filtering.scores import Reason, Scores, rows
+from onmt_modular.filtering.selection import Rule
+from onmt_modular.filtering.spool import Shard, Spool
+from onmt_modular.filtering.terms import is_term_list
+from onmt_modular.storage import StrPath
+from onmt_modular.text.codec import clean
+from onmt_modular.text.lines import read_lines
+from onmt_modular.text.splitting import split_sentences
+
+_METHOD = 1  # raised whenever scores change, so that stored ones are not mixed with new ones
+_CORPUS_LINES, _CORPUS_BYTES = 65_536, 24 << 20
+_DOMAIN_CHARACTERS = 8_000_000
+_PARAGRAPH_CHARACTERS = 600
+
+
+def filter_domain(
+    source: StrPath,
+    target: StrPath,
+    output: StrPath,
+    *,
+    like_src: StrPath | None = None,
+    like_tgt: StrPath | None = None,
+    terms: bool | None = None,
+    keep: int | float | None = None,
+    threshold: float | None = None,
+    encoding: str = "utf-8",
+    **execution: Any,
+) -> FilterResult:
+    """Each `like` file is running text or a list of terms; `terms` says which, if need be.
+
+    `execution` takes `workers`, `cluster` and `progress`.
+    """
+    rule, method = Rule(keep, threshold), _DomainFilter((like_src, like_tgt), terms, encoding)
+    return run_filter(method, source, target, output, rule, encoding=encoding, **execution)
+
+
+class _DomainFilter:
+    title = "Domain filter"
+    shard_pairs = (1024, 65_536)
+
+    def __init__(
+        self, likes: tuple[StrPath | None, ...], terms: bool | None, encoding: str
+    ) -> None:
+        paths = {side: path for side, path in enumerate(likes) if path is not None}
+        if not paths:
+            raise ModularError("Name a file of the domain's text, as `like_src` or `like_tgt`.")
+        self._texts = {side: _read_domain(path, encoding) for side, path in paths.items()}
+        self._is_terms = {
+            side: is_term_list(text) if terms is None else terms
+            for side, text in self._texts.items()
+        }
+        self.inputs = list(paths.values())
+        self.settings: dict[str, object] = {
+            f"{('Source', 'Target')[side]} {'terms' if self._is_terms[side] else 'like'}": path
+            for side, path in paths.items()
+        }
+        digests = {side: hashlib.sha256(text).hexdigest() for side, text in self._texts.items()}
+        self.identity: object = ["domain", _METHOD, digests, self._is_terms]
+
+    def fit(self, spool: Spool) -> Fitted:
+        runs = spool.sample(min(_CORPUS_LINES, int(_CORPUS_BYTES / spool.mean_bytes())))
+        indexes, shares = {}, []
+        for side, text in self._texts.items():
+            corpus = spool.sides[side].gather(runs).text
+            indexes[side], share = learn_index(text, corpus, self._is_terms[side])
+            shares.append(share)
+        notes = ["Nothing in the corpus reads like the domain. Is it in that side's language?"]
+        rule = Rule(keep=sum(shares) / len(shares))
+        return Fitted(partial(_score, indexes), rule, [] if all(shares) else notes)
+
+
+def _score(indexes: Mapping[int, FrequencyIndex], shard: Shard) -> Scores:
+    scores = [index.scores(shard[side]) for side, index in indexes.items()]
+    return rows(np.mean(scores, 0), Reason.OFF_DOMAIN)
+
+
+def _read_domain(path: StrPath, encoding: str) -> bytes:
+    """Its distinct sentences; of a large file, an even share."""
+    sentences: dict[str, None] = {}
+    every, size = 1, 0
+    for number, line in enumerate(read_lines(path, encoding)):
+        if number % every == 0 and (text := clean(line)):
+            is_paragraph = len(text) > _PARAGRAPH_CHARACTERS
+            sentences |= dict.fromkeys(split_sentences(text, []) if is_paragraph else [text])
+            if (size := size + len(text)) > _DOMAIN_CHARACTERS:
+                sentences = dict.fromkeys(list(sentences)[::2])
+                every, size = 2 * every, size // 2
+    if not sentences:
+        raise ModularError(f"{path} holds no text.")
+    return "".join(f"{sentence}\n" for sentence in sentences).encode()

@@ -1,0 +1,154 @@
+"""String-frequency-index classification: is a line's wording the domain's, or the corpus's?
+
+The index holds, for each string, how much more frequent it is in the domain than in the rest of
+the corpus. A small sample misses most of a domain's words, so the lines that score best join it,
+round by round, until their share of the corpus settles. That share is the default threshold.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onmt_modular.filtering import terms
+from onmt_modular.filtering.spool import Lines
+from onmt_modular.filtering.strings import SLOTS, Strings
+
+Numbers = NDArray[np.float32]
+
+_UNSEEN = 0.3  # added to each count
+_EMPHASIS = 1.3  # a few telling strings outweigh many slight ones
+_LEVELS = 256  # in a weight of 1
+_LENGTH_CLASSES, _RAREST_LENGTH = 24, 0.003
+_MOST_ROUNDS, _SETTLED = 8, 0.08
+_TERM_SEED = 0.02  # of the corpus: the lines richest in terms
+_LEAST_RECALL = 0.3
+
+
+@dataclass(frozen=True)
+class FrequencyIndex:
+    weights: NDArray[np.int16]  # [SLOTS]
+    by_length: Numbers  # [_LENGTH_CLASSES]
+
+    def scores(self, lines: Lines) -> Numbers:
+        parts = map(Strings.of, Strings.in_parts(lines))
+        sums, sizes = np.hstack([(part.sums(self.weights), part.sizes) for part in parts])
+        return (sums / _LEVELS + self.by_length[_length_class(sizes)]) / _divisor(sizes)
+
+
+class _Text:
+    """Lines whose strings are numbered from 0, so that tables need hold only those that occur."""
+
+    def __init__(self, strings: Strings, numbers: NDArray[np.int64]) -> None:
+        self.ids = numbers.take(strings.slots.T.ravel())
+        self.sizes, self.classes = strings.sizes, _length_class(strings.sizes)
+        self._firsts, self._divisors = 2 * strings.firsts, _divisor(strings.sizes)
+
+    def scores(
+        self, table: Numbers, by_length: Numbers, ids: NDArray[np.int64] | None = None
+    ) -> Numbers:
+        sums = np.add.reduceat(table.take(self.ids if ids is None else ids), self._firsts)
+        result: Numbers = (sums + by_length[self.classes]) / self._divisors
+        return result
+
+    def length_shares(self) -> Numbers:
+        return (
+            np.bincount(self.classes, minlength=_LENGTH_CLASSES) / len(self.sizes) + _RAREST_LENGTH
+        )
+
+
+class _Round:
+    """The corpus, split into the lines `chosen` as the domain's and the rest."""
+
+    def __init__(
+        self, corpus: _Text, chosen: NDArray[np.bool_], strings: int, by_length: Numbers
+    ) -> None:
+        self._corpus, self._by_length = corpus, by_length
+        self._ids = corpus.ids + np.repeat(chosen * strings, 2 * corpus.sizes)
+        counts = np.bincount(self._ids, minlength=2 * strings).astype(np.float32)
+        self.rest, self.chosen = counts.reshape(2, -1)
+
+    def weights(self, domain: Numbers, less_domain: int = 0, less_rest: int = 0) -> Numbers:
+        scale = np.float32((domain.sum() + 1) / (self.rest.sum() + 1))
+        inside, outside = np.maximum(domain - less_domain, 0), np.maximum(self.rest - less_rest, 0)
+        ratios = np.log((inside + np.float32(_UNSEEN)) / (outside * scale + np.float32(_UNSEEN)))
+        result: Numbers = ratios * np.abs(ratios) ** np.float32(_EMPHASIS - 1)
+        return result
+
+    def corpus_scores(self, domain: Numbers) -> Numbers:
+        """Each line without its own counts, or it would only confirm its place."""
+        table = np.concatenate([self.weights(domain, less_rest=1), self.weights(domain, 1)])
+        return self._corpus.scores(table, self._by_length, self._ids)
+
+
+def learn_index(domain: bytes, corpus: bytes, is_terms: bool) -> tuple[FrequencyIndex, float]:
+    """From lines of each. Also the share of the corpus that seems to belong to the domain."""
+    found = Strings.of(domain), Strings.of(corpus)
+    occurs = np.zeros(SLOTS, bool)
+    for strings in found:
+        occurs[strings.slots] = True
+    sample, pool = (
+        _Text(strings, numbers) for numbers in [occurs.cumsum() - 1] for strings in found
+    )
+    given = np.bincount(sample.ids, minlength=np.count_nonzero(occurs)).astype(np.float32)
+    by_length = 2 * np.log(sample.length_shares() / pool.length_shares()) * (not is_terms)
+    split = _Round(pool, np.zeros(len(pool.sizes), bool), len(given), by_length)
+    if is_terms:
+        richness = terms.richness(domain, corpus)
+        chosen = (richness >= np.quantile(richness, 1 - _TERM_SEED)) & (richness > 0)
+    else:
+        own = sample.scores(split.weights(given, 1), by_length)
+        bar = min(np.quantile(own, 0.25), 0.4 * np.median(own))
+        chosen = split.corpus_scores(given) > bar
+    for _ in range(_MOST_ROUNDS):
+        before = np.count_nonzero(chosen)
+        if before in (0, len(chosen)):
+            break
+        split = _Round(pool, chosen, len(given), by_length)
+        scores = split.corpus_scores(given + split.chosen)
+        if is_terms:
+            halfway = 0.55 * np.median(scores[chosen]) + 0.45 * np.median(scores[~chosen])
+            # Nothing else ties the chosen lines to the terms.
+            most = min(1, 2 * _richest_share(scores, richness))
+            chosen = scores > max(halfway, np.quantile(scores, 1 - most))
+        else:
+            # Lines of one sample share documents, so it is judged by the corpus's counts alone.
+            held_out = sample.scores(split.weights(split.chosen), by_length)
+            share = _best_share(held_out, split.corpus_scores(split.chosen))
+            chosen = scores >= np.quantile(scores, 1 - share)
+            # If the corpus has none of the domain, any share would do; this keeps it small.
+            chosen &= scores > np.quantile(own, 0.01) - 0.25 * np.std(own)
+        if abs(np.count_nonzero(chosen) - before) <= _SETTLED * before:
+            break
+    weights = np.zeros(SLOTS, np.int16)
+    weights[occurs] = np.rint(split.weights(given + split.chosen).clip(-60, 60) * _LEVELS)
+    return FrequencyIndex(weights, by_length), float(chosen.mean())
+
+
+def _best_share(domain: Numbers, corpus: Numbers) -> float:
+    """Recall squared over the share kept is precision times recall, up to a constant."""
+    recall = 1 - np.arange(len(domain)) / len(domain)
+    share = (len(corpus) + 1 - np.searchsorted(np.sort(corpus), np.sort(domain))) / (
+        len(corpus) + 1
+    )
+    return float(share[np.argmax(recall**2 / share * (recall > _LEAST_RECALL))])
+
+
+def _richest_share(scores: Numbers, richness: Numbers) -> float:
+    """The share of best lines that stands out most by its terms (Otsu's criterion)."""
+    shares = np.arange(1, len(scores)) / len(scores)
+    excess = np.cumsum(richness[np.argsort(-scores)] - richness.mean())[:-1]
+    return float(shares[np.argmax(excess / np.sqrt(shares * (1 - shares)))])
+
+
+def _length_class(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    classes: NDArray[np.int64] = np.minimum(3 * np.log2(sizes) + 1e-9, _LENGTH_CLASSES - 1).astype(
+        int
+    )
+    return classes
+
+
+def _divisor(sizes: NDArray[np.int64]) -> Numbers:
+    """Between a mean and a sum: a long line is surer, but its strings are not independent."""
+    divisors: Numbers = (2.0 * sizes + 6) ** 0.6
+    return divisors

@@ -1,0 +1,109 @@
+"""What both filters do: read, score what is not yet scored, decide, and write."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from onmt_modular.errors import ModularError
+from onmt_modular.filtering.executors import map_shards
+from onmt_modular.filtering.report import FilterResult, Report
+from onmt_modular.filtering.score_table import HEADER, table_rows
+from onmt_modular.filtering.scores import LOWEST, UNITS, Scores, ScoreStore, unusable
+from onmt_modular.filtering.selection import Rule, Selection
+from onmt_modular.filtering.spool import Shard, Spool
+from onmt_modular.hardware import available_cores
+from onmt_modular.storage import StrPath, refuse_overwriting, sole_writer, whole_file
+
+_OUTPUTS = ("kept.src", "kept.tgt", "scores.tsv", "report.html")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    score: Callable[[Shard], Scores]  # travels to the workers
+    default_rule: Rule
+    notes: list[str] = field(default_factory=list)
+
+
+class Filter(Protocol):
+    title: str
+    shard_pairs: tuple[int, int]  # fewest and most
+    inputs: Sequence[StrPath]
+    settings: dict[str, object]  # for the report
+    identity: object  # all that the scores depend on, beside the corpus; plain data
+
+    def fit(self, spool: Spool) -> Fitted: ...
+
+
+def run_filter(
+    method: Filter,
+    source: StrPath,
+    target: StrPath,
+    output: StrPath,
+    rule: Rule,
+    *,
+    encoding: str = "utf-8",
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> FilterResult:
+    folder, workers = Path(output), available_cores() if workers is None else workers
+    if workers < 1:
+        raise ModularError("`workers` must be at least 1.")
+    for name in _OUTPUTS:
+        refuse_overwriting(folder / name, [source, target, *method.inputs])
+    with sole_writer(folder), _scratch(folder / ".spool") as scratch:
+        spool = Spool.write(source, target, encoding, scratch, workers)
+        store = ScoreStore(folder / ".scores", [method.identity, *(s.sha256 for s in spool.sides)])
+        shards = spool.shards(*method.shard_pairs)
+        about, missing = store.about(), [lines for lines in shards if not store.has(lines)]
+        if missing or about is None:
+            fitted = method.fit(spool)
+            store.describe(about := {"rule": asdict(fitted.default_rule), "notes": fitted.notes})
+        if missing:
+            job = partial(_score_shard, fitted.score)
+            done = len(spool) - sum(map(len, missing))
+            for lines, scores in map_shards(job, spool, missing, workers, cluster):
+                store.write(lines, scores)
+                progress(done := done + len(lines), len(spool))
+        selection = Selection(map(store.read, shards), rule or Rule(**about["rule"]))
+        report = Report(selection)
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(whole_file(folder / name)) for name in _OUTPUTS]
+            *sides, table, page = (stack.enter_context(open(draft, "wb")) for draft in drafts)
+            table.write(HEADER)
+            decisions = selection.decide(map(store.read, shards))
+            for lines, (scores, kept) in zip(shards, decisions, strict=True):
+                shard = spool.read(lines)
+                for file, side in zip(sides, shard, strict=True):
+                    file.write(side.where(kept))
+                table.write(table_rows(scores, kept))
+                report.add(lines, shard, scores, kept)
+            threshold = selection.lowest_kept / UNITS if selection.kept else None
+            counts = (report.dropped, report.by_model, sum(map(len, missing)))
+            result = FilterResult(
+                folder, len(spool), selection.kept, threshold, *counts, about["notes"]
+            )
+            settings = {"Source": source, "Target": target, **method.settings}
+            page.write(report.html(method.title, settings, result))
+    return result
+
+
+def _score_shard(score: Callable[[Shard], Scores], shard: Shard) -> Scores:
+    scores = score(shard)
+    for line, reason in unusable(shard).items():
+        scores[line] = (LOWEST, reason, False)
+    return scores
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """Under a fixed name, so that a run clears what a killed one left."""
+    folder.mkdir(exist_ok=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)

@@ -1,0 +1,93 @@
+"""Scores, stored shard by shard and apart from any decision."""
+
+import hashlib
+import json
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from onmt_modular.errors import check_version
+from onmt_modular.filtering.spool import Shard
+from onmt_modular.storage import whole_file
+from onmt_modular.text.codec import clean
+from onmt_modular.text.lines import TOO_LONG
+
+UNITS = 10_000  # in a score of 1; whole numbers compare the same everywhere
+LOWEST, HIGHEST = -99 * UNITS, 99 * UNITS  # the lowest is never kept
+ROW = np.dtype([("score", "<i4"), ("reason", "u1"), ("by_model", "?")])
+Scores = NDArray[np.void]
+
+_VERSION = 1
+# The first bytes of white space, of invisible characters and of the mark for a long line.
+_MAY_START_BLANK = np.isin(np.arange(256), [*range(33), 0x7F, 0xC2, 0xE2, 0xEF])
+
+
+class Reason(IntEnum):
+    """Why a pair is dropped, if it is. The numbers are stored."""
+
+    EMPTY = 0
+    TOO_LONG = 1
+    OFF_DOMAIN = 2
+    MISMATCH = 3
+    WRONG_LANGUAGE = 4
+    CUT_OFF = 5
+    GARBLED = 6
+    COPY = 7
+    DISSIMILAR = 8
+
+
+def rows(scores: ArrayLike, reasons: ArrayLike, by_model: ArrayLike = False) -> Scores:
+    units = np.rint(np.multiply(scores, UNITS)).clip(LOWEST + 1, HIGHEST)
+    result = np.empty(len(units), ROW)
+    result["score"], result["reason"], result["by_model"] = units, reasons, by_model
+    return result
+
+
+def unusable(shard: Shard) -> dict[int, Reason]:
+    """The pairs with a side that is blank or too long."""
+    found = {}
+    for side in shard:
+        firsts = np.frombuffer(side.text, np.uint8)[side.bounds[:-1]]
+        wide_space = (firsts == 0xE3) & (np.diff(side.bounds) < 32)
+        for line in np.flatnonzero(_MAY_START_BLANK[firsts] | wide_space).tolist():
+            if side[line] == TOO_LONG:
+                found[line] = Reason.TOO_LONG
+            elif not clean(side[line]):
+                found.setdefault(line, Reason.EMPTY)
+    return found
+
+
+class ScoreStore:
+    """A folder for each `identity`, which must hold all that the scores depend on."""
+
+    def __init__(self, parent: Path, identity: object) -> None:
+        self.folder = parent / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+        self._about = self.folder / "about.json"
+
+    def about(self) -> dict[str, Any] | None:
+        if not self._about.is_file():
+            return None
+        content = dict(json.loads(self._about.read_bytes()))
+        check_version(content.pop("format_version"), _VERSION, self._about)
+        return content
+
+    def describe(self, about: dict[str, Any]) -> None:
+        with whole_file(self._about) as draft:
+            draft.write_text(json.dumps({"format_version": _VERSION, **about}), encoding="utf-8")
+
+    def has(self, lines: range) -> bool:
+        path = self._path(lines)
+        return path.is_file() and path.stat().st_size == len(lines) * ROW.itemsize
+
+    def read(self, lines: range) -> Scores:
+        return np.fromfile(self._path(lines), ROW)
+
+    def write(self, lines: range, scores: Scores) -> None:
+        with whole_file(self._path(lines)) as draft:
+            draft.write_bytes(scores.tobytes())
+
+    def _path(self, lines: range) -> Path:
+        return self.folder / f"{lines.start}-{lines.stop}.rows"

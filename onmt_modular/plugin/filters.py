@@ -1,0 +1,150 @@
+"""The registered transforms `domain_filter` and `quality_filter`.
+
+A threshold needs the whole corpus, and a score should be paid for once. So they run the commands'
+code before training starts, and hand the run the pairs that were kept in place of the corpus.
+"""
+
+import logging
+from collections.abc import Mapping
+from itertools import compress, islice
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from onmt.transforms import AVAILABLE_TRANSFORMS, Transform, register_transform
+
+import onmt_modular
+from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
+from onmt_modular.filtering.selection import count_or_share
+from onmt_modular.plugin.options import FILTERS
+from onmt_modular.text.lines import line_writer, read_lines
+from onmt_modular.training.corpus import VALID
+
+logger = logging.getLogger("onmt")
+
+_COMMON = {
+    "keep": "Keep the best pairs: a count, or a share such as 0.25.",
+    "threshold": "Keep the pairs that score at least this.",
+    "output": "A folder for scores and reports. Default: beside save_data or save_model.",
+    "cluster": "The address of a Dask scheduler to run the shards.",
+}
+
+
+class _Filter(Transform):
+    kind: ClassVar[str]
+    own_options: ClassVar[dict[str, str]]
+
+    @classmethod
+    def options(cls) -> dict[str, str]:
+        return {f"{cls.kind}_{name}": text for name, text in (cls.own_options | _COMMON).items()}
+
+    @classmethod
+    def add_options(cls, parser: Any) -> None:
+        group = parser.add_argument_group(f"Transform/{cls.kind.title()} filter")
+        for name, text in cls.options().items():
+            group.add(f"--{name}", f"-{name}", help=text)
+
+    @classmethod
+    def _validate_options(cls, opts: Any) -> None:
+        """A stock run's one call that comes after its `data` is parsed and before it is read."""
+        if not isinstance(getattr(opts, "data", None), dict):
+            return
+        with exit_on_error():
+            for name, entry in opts.data.items():
+                unfiltered = {**entry, "transforms": _without_filters(entry["transforms"])}
+                opts.data[name] = unfiltered if name == VALID else filtered(name, entry, opts)
+        # Or `train_from` would see a new transform, and rebuild its vocabulary.
+        opts.transforms = _without_filters(opts.transforms)
+        opts._all_transform = set(_without_filters(opts._all_transform))
+
+    def apply(self, example: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any]:
+        """Validation and translation keep every line."""
+        return example
+
+
+@register_transform(name=FILTERS[0])
+class DomainFilter(_Filter):
+    kind = "domain"
+    own_options: ClassVar = {
+        "like_src": "The domain's text or terms, in the source language.",
+        "like_tgt": "The domain's text or terms, in the target language.",
+        "terms": "true if those are terms, false if they are text. Default: as they look.",
+    }
+
+
+@register_transform(name=FILTERS[1])
+class QualityFilter(_Filter):
+    kind = "quality"
+    own_options: ClassVar = {
+        "forward": "A model from the source language to the target's.",
+        "backward": "A model from the target language to the source's.",
+        "method": "cascade (the default) or levenshtein.",
+        "device": "cpu (the default) or cuda.",
+    }
+
+
+def filtered(corpus: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
+    """A corpus's entry in `data`, after its filters have run in their order."""
+    result = {**entry, "transforms": _without_filters(entry["transforms"])}
+    for name in dict.fromkeys(filter(FILTERS.__contains__, entry["transforms"])):
+        if result.get("path_tgt") in (None, result.get("path_src")):
+            raise ModularError(f"{name} needs pairs, but the corpus '{corpus}' has no `path_tgt`.")
+        kind, settings = name.removesuffix("_filter"), _settings(name, entry, opt)
+        beside = opt.save_data or opt.save_model
+        folder = Path(settings.pop("output", f"{beside}.filters"), quote(corpus, " "), kind)
+        logger.info(f"Corpus '{corpus}': running {name}.")
+        found = getattr(onmt_modular, f"filter_{kind}")(
+            *(result["path_src"], result["path_tgt"], folder),
+            encoding=result.get("encoding") or getattr(opt, "encoding", None) or "utf-8",
+            **settings,
+        )
+        logger.info(f"Corpus '{corpus}', {name}: {found}")
+        if not found.kept:
+            raise ModularError(f"{name} kept no pair of the corpus '{corpus}'.")
+        result |= {
+            "path_src": str(found.source),
+            "path_tgt": str(found.target),
+            "encoding": "utf-8",
+        }
+        if result.get("path_align"):
+            result["path_align"] = _kept_alignments(result["path_align"], folder)
+    return result
+
+
+def _settings(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
+    """The keywords of the filter's function. A corpus's own options win."""
+    known, prefix = AVAILABLE_TRANSFORMS[name].options(), name.removesuffix("filter")
+    for key in entry.keys() - known.keys():
+        if key.startswith(prefix):
+            raise ModularError(f"`{key}` is not an option.{did_you_mean(key, known)}")
+    given = {key: getattr(opt, key) for key in known}
+    if entry.keys() & (rules := {f"{prefix}keep", f"{prefix}threshold"}):
+        given |= dict.fromkeys(rules)
+    given |= {key: entry[key] for key in entry.keys() & known.keys()}
+    settings: dict[str, Any] = {
+        key.removeprefix(prefix): str(value) for key, value in given.items() if value is not None
+    }
+    parsers = {"keep": count_or_share, "threshold": float, "terms": _truth}
+    for key in settings.keys() & parsers.keys():
+        try:
+            settings[key] = parsers[key](settings[key])  # type: ignore[operator]
+        except ValueError:
+            raise ModularError(f"`{prefix}{key}` cannot be {settings[key]}.") from None
+    if name == FILTERS[1]:
+        settings |= {key: getattr(opt, key) or None for key in ("src_lang", "tgt_lang")}
+    return settings
+
+
+def _truth(text: str) -> bool:
+    return bool(["false", "true"].index(text.lower()))
+
+
+def _without_filters(names: Any) -> list[str]:
+    return [name for name in names if name not in FILTERS]
+
+
+def _kept_alignments(path: str, folder: Path) -> str:
+    rows = islice(read_lines(folder / "scores.tsv"), 1, None)
+    with line_writer(folder / "kept.align") as writer:
+        writer.write(compress(read_lines(path), (row.split("\t")[1] == "1" for row in rows)))
+    return str(folder / "kept.align")

@@ -1,0 +1,61 @@
+"""How to feed a CTranslate2 folder that another tool made, from its vocabulary and tokenizer."""
+
+import json
+from pathlib import Path
+
+from onmt_modular.errors import ModularError
+from onmt_modular.text.segmenters import load_segmenter
+from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, TokenizerSettings
+from onmt_modular.weights.exported import ExportDescription, read_vocabularies
+from onmt_modular.weights.languages import Direction, language_token, task_prefix
+
+_MAX_POSITIONS = 512
+_KINDS = {"*.spm": "sentencepiece", "*.model": "sentencepiece", "tokenizer.json": "tokenizers"}
+
+
+def describe_plain(folder: Path, direction: Direction) -> ExportDescription:
+    """A language that is not known is empty; only a model that must be told it minds."""
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        vocabularies = read_vocabularies(folder)
+    except (FileNotFoundError, ValueError):
+        raise ModularError(
+            f"{folder} lacks config.json or its vocabulary as JSON. Convert it with CTranslate2 4."
+        ) from None
+    kind, names = _tokenizer_files(folder)
+    source, end = vocabularies[-1], config["eos_token"]
+    tags, is_t5 = list(filter(LANGUAGE_TOKEN.fullmatch, source)), "<extra_id_0>" in source
+    if (tags or is_t5) and not (direction.source and direction.target):
+        raise ModularError(f"{folder} must be told its languages. Set `src_lang` and `tgt_lang`.")
+    source_prefix, target_prefix = [], []
+    if is_t5:
+        segmenter = load_segmenter(kind, (folder / names[0]).read_bytes(), names[0])
+        source_prefix = segmenter.split(task_prefix(direction))
+    elif tags and tags[0].startswith(">>"):  # Marian
+        source_prefix = [language_token(direction.target, tags, "tgt_lang", str(folder))]
+    elif tags:  # M2M100, NLLB and mBART-50
+        source_prefix = [language_token(direction.source, tags, "src_lang", str(folder))]
+        target_prefix = [language_token(direction.target, tags, "tgt_lang", str(folder))]
+    # OpenNMT-py's models, whose second token is this, read no end token.
+    needs_end = not config.get("add_source_eos") and source[1] != "<blank>"
+    settings = TokenizerSettings(
+        *(names[0], names[-1], source_prefix),
+        *(config.get("decoder_start_token") or end, end, config["unk_token"]),
+        source_suffix=[end] * needs_end,
+        target_prefix=target_prefix,
+        kind=kind,
+    )
+    return ExportDescription(direction, settings, _MAX_POSITIONS, "default")
+
+
+def _tokenizer_files(folder: Path) -> tuple[str, list[str]]:
+    """One name, or the source's and then the target's."""
+    for pattern, kind in _KINDS.items():
+        names = sorted(path.name for path in folder.glob(pattern))
+        sided = len(names) == 2 and names[0].startswith(("source", "src"))
+        if len(names) == 1 or sided:
+            return kind, names
+    raise ModularError(
+        f"Copy the tokenizer into {folder}: one SentencePiece model, source.spm and target.spm, "
+        "or tokenizer.json."
+    )
