@@ -5,7 +5,7 @@ import math
 import os
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup 2 and 1
 
 
@@ -24,6 +24,6 @@ def reuse_freed_memory() -> None:
     """Keep it in the process, so that each step does not fault its tensors in again."""
     library = ctypes.CDLL(None) if os.name == "posix" else None
     if library and hasattr(library, "mallopt"):
-        library.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that glibc accepts
-        library.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        library.mallopt(_M_MMAP_MAX, 0)  # a block of its own would go back when freed
+        library.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         library.mallopt(_M_TOP_PAD, 64 << 20)  # also keeps a thread's spare heap

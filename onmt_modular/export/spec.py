@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 from ctranslate2 import specs
+from ctranslate2.specs.common_spec import LayerNormSpec
 
+from onmt_modular.export.full_layers import with_full_layers
 from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.weights.alignment_model import is_alignment_model
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights, map_tied, under
 
 _ACTIVATIONS = {
@@ -18,6 +21,8 @@ _ACTIVATIONS = {
 
 
 def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantization: str) -> None:
+    if is_alignment_model(weights.arrays):
+        weights = with_full_layers(weights)
     architecture, arrays = weights.architecture, weights.arrays
     spec = specs.TransformerSpec.from_config(
         (architecture.encoder_layers, architecture.decoder_layers),
@@ -56,8 +61,9 @@ def _fill_stack(stack: Any, embedding: Any, architecture: Architecture, arrays: 
         stack.position_encodings.encodings = arrays["positions"]
     if embedding_norm := under("embedding_norm", arrays):
         _fill_norm(stack.layernorm_embedding, embedding_norm)
-    if architecture.pre_norm:
-        _fill_norm(stack.layer_norm, under("final_norm", arrays))
+    if final_norm := under("final_norm", arrays):
+        stack.__dict__["layer_norm"] = LayerNormSpec(rms_norm=architecture.rms_norm)
+        _fill_norm(stack.layer_norm, final_norm)
     for index, layer in enumerate(stack.layer):
         own = under(f"layers.{index}", arrays)
         _fill_attention(layer.self_attention, architecture, under("self_attention", own))
@@ -67,7 +73,10 @@ def _fill_stack(stack: Any, embedding: Any, architecture: Architecture, arrays: 
             layer.self_attention.relative_attention_max_distance = distance
         if cross_attention := under("cross_attention", own):
             _fill_attention(layer.attention, architecture, cross_attention)
-        _fill_norm(layer.ffn.layer_norm, under("feed_forward.norm", own))
+        if norm := under("feed_forward.norm", own):
+            _fill_norm(layer.ffn.layer_norm, norm)
+        else:
+            del layer.ffn.layer_norm
         _fill_linear(layer.ffn.linear_0, under("feed_forward.inner", own))
         _fill_linear(layer.ffn.linear_1, under("feed_forward.out", own))
         if architecture.gated:
@@ -82,8 +91,8 @@ def _fill_attention(attention: Any, architecture: Architecture, arrays: Arrays) 
     if (offsets := arrays.get("offsets.weight")) is not None:
         attention.relative_position_keys = attention.relative_position_values = offsets
     attention.queries_scale = architecture.attention_scale
-    if architecture.heads * architecture.head_width != architecture.width:
-        attention.__dict__["head_dim"] = np.int32(architecture.head_width)
+    if (inner := arrays["out.weight"].shape[1]) != architecture.width:
+        attention.__dict__["head_dim"] = np.int32(inner // architecture.heads)
 
 
 def _fill_linear(linear: Any, arrays: Arrays) -> None:

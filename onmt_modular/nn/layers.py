@@ -76,7 +76,7 @@ class FeedForward(Sublayer):
         plain_relu = parts.architecture.activation == "relu" and self.gate is None
         # Hardware with bf16 multiplies dense matrices too fast for sparsity to pay.
         self._suits_sparse = plain_relu and parts.device.type == "cpu" and parts.precision != "bf16"
-        self._trained, self._sparse, self._calls = parts.trained, False, 0
+        self._trained, self._sparse, self._calls = parts.trains("inner.weight"), False, 0
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
         # Weights that train must be transposed for each call, which single positions do not repay.
@@ -88,6 +88,19 @@ class FeedForward(Sublayer):
                 return relu_feed_forward(states, self.inner, self.out)
         hidden = self._activation(self.inner(states))
         return self.out(hidden if self.gate is None else hidden * self.gate(states))
+
+
+class PredictionHead(nn.Module):
+    """BERT's last step before its output layer."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.dense, self.norm = parts.linear("dense"), Norm(parts["norm"])
+        self._activation = _ACTIVATIONS[parts.architecture.activation]
+
+    def forward(self, states: Tensor) -> Tensor:
+        result: Tensor = self.norm(self._activation(self.dense(states)).float())
+        return result
 
 
 _SUBLAYERS = {

@@ -1,6 +1,9 @@
-"""MoNMT (Pang et al., 2024): Enc, Trans and Dec. Either Trans trains, or Enc and Dec do."""
+"""MoNMT (Pang et al., 2024): Enc, Trans and Dec. Either Trans trains, or Enc and Dec do.
 
-from collections.abc import Sequence
+The alignment model is this too: no Trans, and a Dec whose layers have one attention each.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import torch
@@ -13,6 +16,7 @@ from onmt_modular.nn.layout import Layout, group_cuts
 from onmt_modular.nn.parts import Parts
 from onmt_modular.nn.precision import Precision
 from onmt_modular.nn.stack import Stack
+from onmt_modular.weights.alignment_model import Part, part_of
 from onmt_modular.weights.architecture import Array, Arrays, Weights, map_tied
 from onmt_modular.weights.trans import last_encoder_norm, trans_depth, with_trans
 
@@ -33,7 +37,9 @@ class ModularModel(nn.Module):
         *,
         train_backbone: bool = False,
         backbone_dropout: bool = False,
+        frozen: Collection[Part] = (),
     ) -> None:
+        """`frozen` names modules of an alignment model that stay as they are."""
         super().__init__()
         self.architecture, self.precision, self.device = backbone.architecture, precision, device
         self.trains_backbone, self._start = train_backbone, trans or backbone.arrays
@@ -41,10 +47,17 @@ class ModularModel(nn.Module):
             self.architecture, trans, precision, device, True, dropout, attention_dropout
         )
         parts = replace(trained, arrays=with_trans(backbone, trans).arrays, trained=train_backbone)
-        if not (train_backbone or backbone_dropout):
-            parts = replace(parts, dropout=0.0, attention_dropout=0.0)
-        self.encoder_is_constant = not (train_backbone or parts.dropout or parts.attention_dropout)
-        self.encoder = Stack(parts["encoder"], self.architecture.encoder_layers, causal=False)
+        self.part_of = {name: part_of(name, parts.arrays) for name in parts.arrays}
+        constants = (
+            id(array) for name, array in parts.arrays.items() if self.part_of[name] in frozen
+        )
+        parts = replace(parts, frozen=frozenset(constants))
+        undropped = replace(parts, dropout=0.0, attention_dropout=0.0)
+        parts = parts if train_backbone or backbone_dropout else undropped
+        encoder = (undropped if "encoder" in frozen else parts)["encoder"]
+        is_noisy = encoder.dropout or encoder.attention_dropout
+        self.encoder_is_constant = not (encoder.trains("embedding") or is_noisy)
+        self.encoder = Stack(encoder, self.architecture.encoder_layers, causal=False)
         self.trans = Layers(trained, range(trans_depth(trans)))
         self.decoder = Stack(parts["decoder"], self.architecture.decoder_layers, causal=True)
         self.output = parts.linear("output")
@@ -112,8 +125,8 @@ class ModularModel(nn.Module):
         return self._finish(self.decoder.layers(self.decoder.embed(ids, context.step), context))
 
     def _finish(self, states: Tensor) -> Tensor:
-        result: Tensor = self.decoder.final_norm(states) * self.architecture.output_scale
-        return result
+        result: Tensor = self.decoder.head(self.decoder.final_norm(states))
+        return result * self.architecture.output_scale
 
     def _encoder_context(self, layout: Layout) -> PackedContext:
         return PackedContext(self.architecture, layout, self.encoder.position_bias)

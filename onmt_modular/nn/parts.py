@@ -25,12 +25,16 @@ class Parts:
     dropout: float = 0.0
     attention_dropout: float = 0.0
     parameters: dict[int, Tensor] = field(default_factory=dict)  # by array, so that ties hold
+    frozen: frozenset[int] = frozenset()  # the arrays, by id, that do not train even so
 
     def __getitem__(self, name: str) -> "Parts":
         return replace(self, arrays=under(name, self.arrays))
 
+    def trains(self, name: str) -> bool:
+        return self.trained and id(self.arrays[name]) not in self.frozen
+
     def tensor(self, name: str) -> Tensor:
-        if not self.trained:
+        if not self.trains(name):
             return self.constant(name)
         if (key := id(self.arrays[name])) not in self.parameters:
             self.parameters[key] = nn.Parameter(self.constant(name).clone())
@@ -43,7 +47,7 @@ class Parts:
         return self.tensor(name) if name in self.arrays else None
 
     def linear(self, name: str) -> "Linear":
-        kind = TrainedLinear if self.trained else FrozenLinear
+        kind = TrainedLinear if self.trains(f"{name}.weight") else FrozenLinear
         return kind(self.tensor(f"{name}.weight"), self.optional(f"{name}.bias"), self.precision)
 
 

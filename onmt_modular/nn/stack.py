@@ -1,12 +1,13 @@
 """An encoder or a decoder: embeddings, positions, layers and the final norm."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from onmt_modular.nn.dropout import dropout_mask
-from onmt_modular.nn.layers import Layers
+from onmt_modular.nn.layers import Layers, PredictionHead
 from onmt_modular.nn.parts import Norm, Parts
 
 
@@ -15,18 +16,20 @@ class Stack(nn.Module):
         super().__init__()
         self._architecture, self._causal = parts.architecture, causal
         self.embedding = parts.tensor("embedding")
-        # Position tables never train, which keeps attention on its fused kernel.
-        self.positions, self.relative_bias = (
-            parts.constant(name) if name in parts.arrays else None
-            for name in ("positions", "relative_bias")
+        norm, head = parts["embedding_norm"], parts["head"]
+        # The families with this norm have learnt positions; the others' sinusoids stay as they are.
+        self.positions = replace(parts, trained=parts.trained and bool(norm.arrays)).optional(
+            "positions"
         )
-        norm = parts["embedding_norm"]
+        # A bias that trained would take attention off its fused kernel.
+        self.relative_bias = replace(parts, trained=False).optional("relative_bias")
         self.embedding_norm = Norm(norm) if norm.arrays else nn.Identity()
         self._dropout = parts.dropout
         self.layers = Layers(parts["layers"], range(depth))
         self.final_norm = (
             Norm(parts["final_norm"]) if parts.architecture.pre_norm else nn.Identity()
         )
+        self.head = PredictionHead(head) if head.arrays else nn.Identity()
 
     def embed(self, ids: Tensor, positions: Tensor | int) -> Tensor:
         """[rows] -> [rows, width]"""

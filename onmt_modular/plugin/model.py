@@ -16,9 +16,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.errors import ModularError
+from onmt_modular.nn.layers import PredictionHead
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import Precision, has_onednn
-from onmt_modular.plugin.options import MODEL_TYPE
+from onmt_modular.plugin.options import BERT_TYPES, MODEL_TYPE
 from onmt_modular.runtime.models import load_module
 from onmt_modular.text.codec import Codec
 from onmt_modular.zoo.catalog import Catalog
@@ -75,11 +76,21 @@ class ModularDecoder(DecoderBase):
         return self.model.decode_step(tgt.flatten(), self._context)[:, None], {}
 
 
+@register_encoder(BERT_TYPES["encoder_type"])
+class BertEncoder(ModularEncoder):
+    """The source BERT."""
+
+
+@register_decoder(BERT_TYPES["decoder_type"])
+class AlignmentDecoder(ModularDecoder):
+    """The target BERT, run causally, and then the alignment stack."""
+
+
 def as_stock_model(model: ModularModel, codec: Codec) -> Loaded:
     """What `load_test_model` returns: vocabularies, model and model options."""
+    of_berts = isinstance(model.decoder.head, PredictionHead)
     model_opt = Namespace(
-        encoder_type=MODEL_TYPE,
-        decoder_type=MODEL_TYPE,
+        **(BERT_TYPES if of_berts else dict.fromkeys(BERT_TYPES, MODEL_TYPE)),
         model_type="text",
         model_task=ModelTask.SEQ2SEQ,
         copy_attn=False,

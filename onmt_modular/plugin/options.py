@@ -17,6 +17,8 @@ from onmt_modular.zoo.index import is_name
 Parsed = tuple[argparse.Namespace, list[str]]
 
 MODEL_TYPE = "modular"
+BERT_TYPES = {"encoder_type": "bert", "decoder_type": "alignment"}
+BERT_NAMES = ("source_bert", "target_bert", "alignment_bert")
 TOKENIZE = "backbone_tokenize"
 FILTERS = ("domain_filter", "quality_filter")
 _UNSET = object()
@@ -35,6 +37,15 @@ _TRAINING_OPTIONS: dict[str, dict[str, Any]] = {
     "post_norm": {"action": "store_true", "help": "With a random backbone: norms after sublayers."},
     "encoder_cache_mb": {"type": int, "help": "Memory for the frozen encoder's outputs: 768."},
     "full_softmax": {"action": "store_true", "help": "Train on the whole output vocabulary."},
+    "source_bert": {"help": "Hub name or folder of the BERT that reads the source."},
+    "target_bert": {"help": "That of the BERT that reads the translation so far."},
+    "alignment_bert": {"help": "That of the BERT that starts the alignment stack, or random."},
+    "output_bert": {"help": "That of the BERT whose vocabulary is written: the alignment's."},
+    "alignment_layers": {"type": int, "help": "Depth of the alignment stack: its BERT's."},
+    "freeze_alignment": {"action": "store_true", "help": "Freeze it, with the output layer."},
+    "encoder_learning_rate": {"type": float, "help": "The source BERT's own rate."},
+    "decoder_learning_rate": {"type": float, "help": "The target BERT's own rate."},
+    "alignment_learning_rate": {"type": float, "help": "The alignment stack's own rate."},
 }
 _COMMON_OPTIONS: dict[str, dict[str, Any]] = {
     "encoding": {"help": "Encoding of text files without a byte-order mark: utf-8."},
@@ -103,18 +114,17 @@ def chosen_options(opt: Any, accepted: set[str], implied: Mapping[str, Any]) -> 
         if name not in implied and chosen[name] is False:
             continue
         if name not in implied:
-            raise ModularError(
-                f"`{name}` does not apply to this model with a `backbone`. Remove it."
-            )
+            raise ModularError(f"`{name}` does not apply to this kind of model. Remove it.")
         if chosen.pop(name) != implied[name]:
-            raise ModularError(f"With this `backbone`, `{name}` can only be {implied[name]}.")
+            raise ModularError(f"For this kind of model, `{name}` can only be {implied[name]}.")
     return chosen
 
 
 def _is_ours(chosen: Mapping[str, Any]) -> bool:
     models = [*chosen.get("models", []), chosen.get("train_from", "")]
     cannot_be_stock = chosen.get("train_from") and "src_vocab" not in chosen
-    return bool(chosen.get("backbone") or cannot_be_stock) or any(map(names_our_model, models))
+    names_a_start = any(map(chosen.get, ("backbone", *BERT_NAMES)))
+    return bool(names_a_start or cannot_be_stock) or any(map(names_our_model, models))
 
 
 @contextmanager
@@ -162,11 +172,15 @@ def _refuse_ours_in_stock_run(chosen: Mapping[str, Any], unknown: list[str]) -> 
             raise ModularError(f"`{key}` is not an option.{hint}")
     ours = [f"`{name}`" for name in (*_TRAINING_OPTIONS, *_COMMON_OPTIONS) if name in chosen]
     types = (chosen.get("encoder_type"), chosen.get("decoder_type"))
-    ours += [f"The {MODEL_TYPE} encoder or decoder"] * (MODEL_TYPE in types)
+    ours += [
+        f"The {kind} encoder or decoder"
+        for kind in (MODEL_TYPE, *BERT_TYPES.values())
+        if kind in types
+    ]
     listed = TOKENIZE in chosen.get("transforms", ()) or TOKENIZE in chosen.get("data", "")
     ours += [f"The transform {TOKENIZE}"] * listed
     if ours:
-        raise ModularError(f"{ours[0]} applies only to a model with a `backbone`.")
+        raise ModularError(f"{ours[0]} applies only to a model with a `backbone` or BERTs.")
 
 
 def _settle_training(opt: Any) -> None:

@@ -21,12 +21,12 @@ from onmt_modular.runtime.models import load_checkpoint
 from onmt_modular.storage import whole_file
 from onmt_modular.training.corpus import VALID, Corpus, for_training
 from onmt_modular.training.history import refuse_replacing
-from onmt_modular.training.new_backbone import RANDOM
 from onmt_modular.training.processes import local_rank, process_group, rank_and_world_size
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.run import Data, Run, build_model
 from onmt_modular.training.start import Start, start_fresh, start_from
 from onmt_modular.training.validation import Validation
+from onmt_modular.weights.new_model import RANDOM
 
 logger = logging.getLogger("onmt")
 

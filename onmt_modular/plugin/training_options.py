@@ -4,12 +4,14 @@ from typing import Any
 
 from onmt_modular.errors import ModularError
 from onmt_modular.plugin.data import DataSection
-from onmt_modular.plugin.options import MODEL_TYPE, chosen_options
-from onmt_modular.training.new_backbone import MODEL_OPTIONS, RANDOM
+from onmt_modular.plugin.options import BERT_NAMES, BERT_TYPES, MODEL_TYPE, chosen_options
+from onmt_modular.training.new_backbone import BERT_OPTIONS, MODEL_OPTIONS
 from onmt_modular.training.optimizers import OPTIMIZERS
 from onmt_modular.training.processes import shared_random_seed
-from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.recipe import PART_OPTIONS, Recipe
+from onmt_modular.weights.alignment_model import is_alignment_model
 from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.new_model import RANDOM
 
 _ACCEPTED = {
     *("backbone", "src_lang", "tgt_lang", "data", "transforms", "encoding", "skip_empty_level"),
@@ -38,11 +40,19 @@ _TRANS_ONLY = ("trans_layers", "trans_init", "gram_weight", "encoder_cache_mb", 
 def training_options(opt: Any, section: DataSection, earlier: Checkpoint | None) -> dict[str, Any]:
     """The options that the user set, once each is known to apply."""
     is_new = opt.backbone == RANDOM
-    if is_new and opt.chosen.get("train_backbone") is False:
-        raise ModularError(f"`backbone: {RANDOM}` has to train. Remove `train_backbone: false`.")
-    is_whole = bool(is_new or opt.train_backbone or (earlier and earlier.whole))
-    accepted = _ACCEPTED | Recipe.option_names() | section.transform_options()
+    of_berts = is_alignment_model(earlier.trained) if earlier else _names_berts(opt)
+    if (is_new or of_berts) and opt.chosen.get("train_backbone") is False:
+        raise ModularError("A new model has to train. Remove `train_backbone: false`.")
+    is_whole = bool(is_new or of_berts or opt.train_backbone or (earlier and earlier.whole))
+    accepted = (_ACCEPTED | Recipe.option_names() | section.transform_options()) - PART_OPTIONS
     implied = _IMPLIED | dict.fromkeys(("freeze_encoder", "freeze_decoder"), not is_whole)
+    if of_berts:
+        accepted |= {*PART_OPTIONS, *BERT_OPTIONS, "layers"}
+        implied |= BERT_TYPES
+        if any(files.language for files in section.files.values()):
+            raise ModularError(
+                "The alignment model trains on pairs. Remove the corpus with `lang`."
+            )
     if is_new:
         accepted, implied = accepted | MODEL_OPTIONS, implied | _IMPLIED_IF_NEW
     options = chosen_options(opt, accepted, implied)
@@ -54,6 +64,17 @@ def training_options(opt: Any, section: DataSection, earlier: Checkpoint | None)
     elif any(files.language for files in section.files.values()):
         raise ModularError("A corpus with `lang` is for denoising. Add `train_backbone: true`.")
     return _normalised(options)
+
+
+def _names_berts(opt: Any) -> bool:
+    named = [name for name in BERT_NAMES if opt.chosen.get(name)]
+    if named and opt.backbone:
+        raise ModularError(f"Give `backbone` or `{named[0]}`, not both.")
+    for name in BERT_NAMES if named else ():
+        if name not in named:
+            hint = f", or {RANDOM}" * (name == BERT_NAMES[-1])
+            raise ModularError(f"`{name}` is missing. Give a BERT's hub name or folder{hint}.")
+    return bool(named)
 
 
 def _normalised(options: dict[str, Any]) -> dict[str, Any]:

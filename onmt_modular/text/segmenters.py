@@ -114,12 +114,19 @@ class Spaces:
         return " ".join(pieces)
 
 
+def _wordpiece(model: bytes, options: Mapping[str, Any]) -> Segmenter:
+    from onmt_modular.text.wordpiece import BertWordPiece, ReversibleWordPiece
+
+    return (ReversibleWordPiece if options.get("reversible") else BertWordPiece)(model, options)
+
+
 _KINDS: dict[str, Callable[[bytes, Mapping[str, Any]], Segmenter]] = {
     "sentencepiece": SentencePiece,
     "tokenizers": TokenizersFile,
     "bpe": SubwordNmt,
     "pyonmttok": OnmtTokenizer,
     "spaces": Spaces,
+    "wordpiece": _wordpiece,
 }
 
 

@@ -1,4 +1,4 @@
-"""`backbone: random`: a new model, from the user's options and the text of the corpora."""
+"""A new model, random or of three BERTs, from the user's options and the text of the corpora."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.lines import Pair
 from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.subword_learning import learn_sentencepiece
 from onmt_modular.training.corpus import Corpus
+from onmt_modular.weights.alignment_model import Berts, alignment_model
+from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.new_model import Shape, Subwords, new_model
 from onmt_modular.weights.whole_model import WholeModel
 
 logger = logging.getLogger("onmt")
 
-RANDOM = "random"
+BERT = "bert"  # the name that an alignment model has as a backbone
+BERT_OPTIONS = {field.name for field in fields(Berts)}
 _SHAPE_OPTIONS = {field.name for field in fields(Shape)}
 MODEL_OPTIONS = {
     *_SHAPE_OPTIONS,
@@ -33,6 +37,14 @@ def new_backbone(
     if options.get("word_vec_size", shape.hidden_size) != shape.hidden_size:
         raise ModularError(f"`word_vec_size` must equal `hidden_size`, here {shape.hidden_size}.")
     return new_model(shape, _subwords(options, corpora), languages, seed)
+
+
+def new_alignment_model(
+    options: Mapping[str, Any], corpora: Sequence[Corpus], direction: Direction, seed: int
+) -> WholeModel:
+    depths = dict.fromkeys(("enc_layers", "dec_layers", "alignment_layers"), options.get("layers"))
+    berts = Berts(**depths | {name: options[name] for name in BERT_OPTIONS & options.keys()})
+    return alignment_model(berts, direction, list(_sample_pairs(corpora)), seed)
 
 
 def _subwords(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Subwords:
@@ -55,7 +67,12 @@ def _subwords(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Subwords
 
 
 def _sample(corpora: Sequence[Corpus]) -> Iterator[str]:
+    for pair in _sample_pairs(corpora):
+        yield from dict.fromkeys(pair)
+
+
+def _sample_pairs(corpora: Sequence[Corpus]) -> Iterator[Pair]:
     every = -(-sum(map(len, corpora)) // _SAMPLE_PAIRS)
     for corpus in corpora:
         for index in range(0, len(corpus), every):
-            yield from dict.fromkeys(corpus[index])
+            yield corpus[index]

@@ -14,18 +14,20 @@ from torch import Tensor, optim
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import activation_type
 from onmt_modular.training.recipe import Recipe
-from onmt_modular.training.shampoo import Shampoo
+from onmt_modular.training.shampoo import ADAM_SETTINGS, Shampoo
 
 _REFERENCE_SIZE = 0.1
 _SMALLEST_SIZE = 0.01
 _LARGEST_NORM_SIZE = 0.2  # in a whole model, where all norms move at once
 _OUTPUT_BOOST = 1.5  # the output projections of Trans start at zero, and have furthest to go
 
-OPTIMIZERS: dict[str, Callable[[list[Tensor], ModularModel], optim.Optimizer]] = {
+Groups = list[dict[str, Any]]
+
+OPTIMIZERS: dict[str, Callable[[Groups, ModularModel], optim.Optimizer]] = {
     "shampoo": lambda steps, model: Shampoo(
         steps, activation_type(model.precision), refresh_every=8 if model.trains_backbone else 4
     ),
-    "adam": lambda steps, _: optim.Adam(steps, eps=1e-12),
+    "adam": lambda steps, _: optim.Adam(steps, **ADAM_SETTINGS),
     "sgd": lambda steps, _: optim.SGD(steps),
     "adagrad": lambda steps, _: optim.Adagrad(steps),
     "adadelta": lambda steps, _: optim.Adadelta(steps),
@@ -40,31 +42,33 @@ class ScaledOptimizer:
             _sizes(model, name).view(-1, *[1] * (parameter.dim() - 1)) / _REFERENCE_SIZE
             for name, parameter in named.items()
         ]
-        # The inner optimizer moves these from zero, which yields its unscaled step. A table of
-        # pieces is no linear map, so it goes as a vector, which Shampoo does not whiten.
-        self._steps = [
-            torch.zeros_like(
-                parameter if ".layers." in name or "trans." in name else parameter.view(-1)
-            )
+        # A table of pieces is no linear map, so it goes as a vector, which Shampoo does not whiten.
+        views = [
+            (parameter if ".layers." in name or "trans." in name else parameter.view(-1)).detach()
             for name, parameter in named.items()
         ]
-        self._inner = OPTIMIZERS[recipe.optim](self._steps, model)
+        # The inner optimizer moves the weights themselves, or zeros, which yields its bare step.
+        self._steps = views if recipe.absolute_rate else list(map(torch.zeros_like, views))
+        self._shares = [recipe.rate_share(model.part_of.get(name)) for name in named]
+        self._inner = OPTIMIZERS[recipe.optim]([{"params": [s]} for s in self._steps], model)
         self._sizes_move = model.trains_backbone
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the parameters' gradients, and clear them."""
         betas = (self._recipe.adam_beta1, self._recipe.adam_beta2)
-        self._inner.param_groups[0].update(lr=rate, betas=betas)
+        for group, share in zip(self._inner.param_groups, self._shares, strict=True):
+            group.update(lr=rate * share, betas=betas)
         for parameter, step in zip(self._parameters, self._steps, strict=True):
             assert parameter.grad is not None
-            step.zero_().grad, parameter.grad = parameter.grad.reshape(step.shape), None
+            step.grad, parameter.grad = parameter.grad.reshape(step.shape), None
         self._inner.step()
+        self._inner.zero_grad()
+        if self._recipe.absolute_rate:
+            return
         for parameter, step, scale in zip(self._parameters, self._steps, self._scales, strict=True):
-            if self._recipe.absolute_rate:
-                parameter.add_(step.view_as(parameter))
-            else:
-                parameter.addcmul_(step.view_as(parameter), scale)
+            parameter.addcmul_(step.view_as(parameter), scale)
+            step.zero_()
 
     def state(self) -> dict[int | str, Any]:
         scales = {"scales": self._scales} if self._sizes_move else {}

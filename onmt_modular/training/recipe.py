@@ -6,9 +6,12 @@ from typing import Any, Literal
 
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.precision import Precision
+from onmt_modular.weights.alignment_model import PARTS, Part
 from onmt_modular.weights.trans import TransInit
 
 CRITERIA = ("ppl", "accuracy", "BLEU", "TER")
+# These apply to the alignment model alone.
+PART_OPTIONS = {name for part in PARTS for name in (f"freeze_{part}", f"{part}_learning_rate")}
 _AT_LEAST_ONE = (
     *("trans_layers", "train_steps", "batch_size", "accum_count", "bucket_size"),
     *("valid_steps", "valid_batch_size", "report_every", "decay_steps"),
@@ -21,6 +24,9 @@ _FRACTIONS = ("dropout", "attention_dropout", "label_smoothing", "adam_beta1", "
 _RATES = {"shampoo": 0.01, "adam": 0.002, "adagrad": 0.01}
 _SHORT_RUN = 200  # steps; the default rates are for runs up to this long
 _WHOLE_MODEL = {"dropout": 0.1, "label_smoothing": 0.1, "batch_size": 2048}
+_BERTS = {"absolute_rate": True, "batch_size": 1024}
+_BERT_RATES = {"shampoo": 1e-3, "adam": 3e-4}
+_SCALING_SCHEDULES = ("noam", "noamwd", "rsqrt")
 _FINE_TUNING_SHARE = 0.3  # of the rate, when a backbone that knows the direction trains on
 _NEW_MODEL_WARMUP = 200
 _WHOLE_CHECKPOINTS, _LONGEST_UNSAVED = 20, 5000
@@ -34,6 +40,9 @@ class Recipe:
     trans_init: TransInit = "identity"
     gram_weight: float = 0.0
     train_backbone: bool = False
+    freeze_encoder: bool = False
+    freeze_decoder: bool = False
+    freeze_alignment: bool = False
     model_dtype: Precision | Literal["auto"] = "auto"
     encoder_cache_mb: int = 768
     full_softmax: bool = False
@@ -48,6 +57,9 @@ class Recipe:
 
     optim: str = "shampoo"
     learning_rate: float = _RATES["shampoo"]
+    encoder_learning_rate: float | None = None
+    decoder_learning_rate: float | None = None
+    alignment_learning_rate: float | None = None
     absolute_rate: bool = False
     adam_beta1: float = 0.9
     adam_beta2: float = 0.99
@@ -83,16 +95,45 @@ class Recipe:
         for name in ("valid_metrics", "early_stopping_criteria"):
             for metric in set(getattr(self, name)) - set(CRITERIA):
                 raise ModularError(f"`{name}` takes {', '.join(CRITERIA)}; not {metric}.")
+        if len(self.frozen) == len(PARTS):
+            raise ModularError("All three modules are frozen, so nothing would train.")
+        for name in (f"{part}_learning_rate" for part in PARTS):
+            if (
+                getattr(self, name) is not None
+                and not min(getattr(self, name), self.learning_rate) > 0
+            ):
+                raise ModularError(f"`{name}` and `learning_rate` must be above 0. Or freeze it.")
+
+    @property
+    def frozen(self) -> list[Part]:
+        return [part for part in PARTS if getattr(self, f"freeze_{part}")]
+
+    def rate_share(self, part: Part | None) -> float:
+        """A module's own rate, as a multiple of `learning_rate`. All follow one schedule."""
+        own: float | None = getattr(self, f"{part}_learning_rate", None)
+        return own / self.learning_rate if own else 1.0
 
     @classmethod
     def for_new_run(
-        cls, chosen: Mapping[str, Any], is_new_model: bool = False, translates: bool = False
+        cls,
+        chosen: Mapping[str, Any],
+        is_new_model: bool = False,
+        translates: bool = False,
+        of_berts: bool = False,
     ) -> "Recipe":
         """Defaults that follow the length of the run; a resumed run keeps the ones it had."""
         whole: dict[str, Any] = _WHOLE_MODEL if chosen.get("train_backbone") else {}
+        whole = whole | _BERTS if of_berts else whole
         recipe, implied = cls(**whole).with_options(chosen), dict[str, Any]()
+        if (
+            of_berts
+            and "learning_rate" not in chosen
+            and recipe.optim in _BERT_RATES
+            and recipe.decay_method not in _SCALING_SCHEDULES
+        ):
+            recipe = replace(recipe, learning_rate=_BERT_RATES[recipe.optim])
         if recipe.decay_method == "linear":
-            longest = _NEW_MODEL_WARMUP if is_new_model else recipe.warmup_steps
+            longest = _NEW_MODEL_WARMUP if is_new_model or of_berts else recipe.warmup_steps
             implied["warmup_steps"] = min(longest, max(1, recipe.train_steps // 10))
             # Steps add up like a random walk, so more of them must each be smaller.
             # A new model has nothing to lose by straying, and a long way to go.
@@ -122,7 +163,7 @@ class Recipe:
             implied["decay_method"] = "none"  # OpenNMT-py's name for its stepwise decay
         if chosen.get("optim", self.optim) != self.optim:
             implied["learning_rate"] = _RATES.get(chosen["optim"], 1.0)
-        if chosen.get("decay_method") in ("noam", "noamwd", "rsqrt"):
+        if chosen.get("decay_method") in _SCALING_SCHEDULES:
             # These factors are tiny, and are meant to be multiplied by a rate near 1.
             implied |= {"learning_rate": 0.1 if chosen["decay_method"] == "rsqrt" else 1.0}
             implied |= {"warmup_steps": 400}

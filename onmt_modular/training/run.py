@@ -23,6 +23,7 @@ from onmt_modular.training.progress import Progress
 from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.training.validation import Validation
+from onmt_modular.weights.alignment_model import PARTS, is_alignment_model
 from onmt_modular.weights.checkpoint import Checkpoint
 
 logger = logging.getLogger("onmt")
@@ -57,6 +58,7 @@ def build_model(start: Start, device: torch.device) -> ModularModel:
         recipe.attention_dropout,
         train_backbone=recipe.train_backbone,
         backbone_dropout=recipe.backbone_dropout,
+        frozen=recipe.frozen,
     )
 
 
@@ -96,6 +98,8 @@ class Run:
         _check_writable(checkpoint_path(save_model, recipe.train_steps))
         directions = dict.fromkeys(str(start.direction_of(corpus)) for corpus in data.corpora)
         trained = "Enc and Dec" if start.whole else f"{recipe.trans_layers} Trans layer(s)"
+        if is_alignment_model(start.backbone.weights.arrays):
+            trained = " and ".join(part for part in PARTS if part not in recipe.frozen)
         logger.info(
             f"Training {trained}, "
             f"{sum(p.numel() for p in model.parameters()):,} parameters, on "

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 # The size of an entry of the step, relative to the rate; about what Adam's is.
 _STEP_SIZE = 0.22
@@ -17,34 +18,38 @@ _NOISE_FLOOR = 1e-6
 _FIRST_STEPS = 4  # each has a new whitening
 _TINY = 1e-30
 
+ADAM_SETTINGS: dict[str, Any] = {"eps": 1e-12, "fused": torch.__version__ >= "2.4" or None}
+_PLAIN_ADAM = ADAM_SETTINGS | {"amsgrad": False, "weight_decay": 0.0, "maximize": False}
+
 
 class Shampoo(torch.optim.Optimizer):
     def __init__(
-        self, parameters: Iterable[Tensor], dtype: torch.dtype, refresh_every: int
+        self, parameters: Iterable[dict[str, Any]], dtype: torch.dtype, refresh_every: int
     ) -> None:
         super().__init__(parameters, {"lr": 0.0, "betas": (0.9, 0.99)})
         self._dtype, self._refresh_every = dtype, refresh_every
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        (group,) = self.param_groups
-        first, second = group["betas"]
-        for parameter in group["params"]:
+        for group, parameter in ((g, each) for g in self.param_groups for each in g["params"]):
+            first, second = group["betas"]
             gradient, state = parameter.grad, self.state[parameter]
             if not state:
                 state.update(count=0, momentum=torch.zeros_like(parameter))
             state["count"] += 1
-            momentum = state["momentum"].lerp_(gradient, 1 - first)
             if parameter.dim() == 2:
-                direction = self._whitened(gradient.lerp(momentum, first), state)
+                momentum = state["momentum"].lerp_(gradient, 1 - first)
+                direction = self._whitened(gradient.lerp_(momentum, first), state)
                 size = _STEP_SIZE * direction.numel() ** 0.5 / (direction.norm() + _TINY)
                 parameter.addcmul_(direction, size, value=-group["lr"])
-            else:
-                square = state.setdefault("square", torch.zeros_like(parameter))
-                square.lerp_(gradient.square(), 1 - second)
-                spread = (square / (1 - second ** state["count"])).sqrt_().add_(1e-12)
-                rate = group["lr"] / (1 - first ** state["count"])
-                parameter.addcdiv_(momentum, spread, value=-rate)
+                continue
+            if "square" not in state:
+                state["square"] = torch.zeros_like(parameter)
+            adam(
+                *([parameter], [gradient], [state["momentum"]], [state["square"]], []),
+                [parameter.new_tensor(state["count"] - 1)],
+                **{"lr": group["lr"], "beta1": first, "beta2": second, **_PLAIN_ADAM},
+            )
 
     def _whitened(self, matrix: Tensor, state: dict[str, Any]) -> Tensor:
         tall = matrix.shape[0] >= matrix.shape[1]

@@ -7,13 +7,21 @@ from typing import Any
 
 from onmt_modular.errors import ModularError
 from onmt_modular.training.corpus import Corpus, for_training
-from onmt_modular.training.new_backbone import MODEL_OPTIONS, RANDOM, new_backbone
+from onmt_modular.training.new_backbone import (
+    BERT,
+    BERT_OPTIONS,
+    MODEL_OPTIONS,
+    new_alignment_model,
+    new_backbone,
+)
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.task import Task
+from onmt_modular.weights.alignment_model import is_alignment_model
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
+from onmt_modular.weights.new_model import RANDOM
 from onmt_modular.weights.trans import initial_trans, trans_depth
 from onmt_modular.weights.whole_model import WholeModel
 from onmt_modular.zoo.backbones import find_backbone, matching_backbone
@@ -21,6 +29,7 @@ from onmt_modular.zoo.catalog import Catalog
 
 logger = logging.getLogger("onmt")
 
+_ORIGIN_OPTIONS = MODEL_OPTIONS | BERT_OPTIONS
 # A new direction needs depth, and must also learn to avoid the tokens of the old one.
 _NEW_DIRECTION = {"trans_layers": 3, "full_softmax": True}
 
@@ -43,19 +52,20 @@ class Start:
 
 def start_fresh(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
     """`options` are those that the user set."""
-    is_new, task = options["backbone"] == RANDOM, Task.of(options, corpora)
-    recipe = Recipe.for_new_run(_of_recipe(options), is_new)
+    is_new, task = options.get("backbone") == RANDOM, Task.of(options, corpora)
+    recipe, text = Recipe.for_new_run(_of_recipe(options)), for_training(corpora)
     if is_new:
-        model = new_backbone(options, for_training(corpora), task.languages, recipe.seed)
-        backbone = Backbone(RANDOM, model=model)
+        backbone = Backbone(RANDOM, model=new_backbone(options, text, task.languages, recipe.seed))
+    elif "source_bert" in options:
+        backbone = Backbone(
+            BERT, model=new_alignment_model(options, text, task.direction, recipe.seed)
+        )
     else:
         backbone = find_backbone(options["backbone"], Catalog())
     module = Module(backbone.reference, task.direction, {})
     if recipe.train_backbone:
-        recipe = Recipe.for_new_run(
-            _of_recipe(options), is_new, backbone.translates(task.direction)
-        )
-        origin = {name: options[name] for name in options.keys() & {"backbone", *MODEL_OPTIONS}}
+        recipe = _new_recipe(options, backbone, task.direction, is_new)
+        origin = {name: options[name] for name in options.keys() & {"backbone", *_ORIGIN_OPTIONS}}
         return Start(backbone, module, recipe, task.whole(backbone), origin)
     if not backbone.translates(module.direction):
         recipe = replace(recipe, **{**_NEW_DIRECTION, **_of_recipe(options)})
@@ -78,7 +88,7 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
     trained_with, whole = earlier.record.get("options", {}), None
     origin = earlier.record.get("origin", {})
     if earlier.whole:
-        fixed = {**dict.fromkeys(MODEL_OPTIONS), **origin, "train_backbone": True}
+        fixed = {**dict.fromkeys(_ORIGIN_OPTIONS), **origin, "train_backbone": True}
         _refuse_changes(options, fixed if anew else fixed | languages)
         task = Task.of({**languages, **options}, corpora)
         backbone = Backbone(module.backbone.name, model=earlier.whole)
@@ -94,12 +104,18 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
         module = replace(module, backbone=backbone.reference)
         fixed["full_softmax"] = not backbone.translates(module.direction)
     if anew:
-        translates = backbone.translates(module.direction)
-        recipe = Recipe.for_new_run(_of_recipe({**fixed, **options}), translates=translates)
+        recipe = _new_recipe({**fixed, **options}, backbone, module.direction)
         return Start(backbone, module, recipe, whole, origin)
     recipe, state = _resumed(earlier, options)
     step, seconds = earlier.record["step"], earlier.record["seconds"]
     return Start(backbone, module, recipe, whole, origin, step, seconds, state)
+
+
+def _new_recipe(
+    options: Mapping[str, Any], backbone: Backbone, direction: Direction, is_new: bool = False
+) -> Recipe:
+    of_berts = is_alignment_model(backbone.weights.arrays)
+    return Recipe.for_new_run(_of_recipe(options), is_new, backbone.translates(direction), of_berts)
 
 
 def _resumed(earlier: Checkpoint, options: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:
@@ -111,6 +127,8 @@ def _resumed(earlier: Checkpoint, options: Mapping[str, Any]) -> tuple[Recipe, d
         raise ModularError(
             f"`optim: {recipe.optim}` cannot resume from {before.optim}. Add `reset_optim: states`."
         )
+    elif recipe.frozen != before.frozen:
+        raise ModularError("To freeze other modules than before, add `reset_optim: states`.")
     if recipe.train_steps <= earlier.record["step"]:
         raise ModularError(
             f"The checkpoint is at step {earlier.record['step']}, so `train_steps: "

@@ -1,5 +1,6 @@
 """One update, and the loss of a validation set."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -63,10 +64,13 @@ class Trainer:
             for tensor in (sums, *gradients):
                 distributed.all_reduce(tensor)
         cross_entropy, correct, tokens = sums.tolist()
-        torch._foreach_div_(gradients, tokens)
-        limit = self._recipe.max_grad_norm or float("inf")
-        if not torch.isfinite(torch.nn.utils.clip_grad_norm_(parameters, limit) + cross_entropy):
+        flat = (gradient.reshape(-1) for gradient in gradients)
+        norm = float(torch.stack([each @ each for each in flat]).sum().sqrt()) / tokens
+        if not math.isfinite(norm + cross_entropy):
             raise ModularError("Training diverged: the loss is not finite. Lower learning_rate.")
+        # The mean and the clipping in one pass, since a large model's gradients fill no cache.
+        clipping = min(1, (self._recipe.max_grad_norm or math.inf) / (norm + 1e-6))
+        torch._foreach_mul_(gradients, clipping / tokens)
         self.optimizer.step(rate)
         return Totals(cross_entropy, correct, int(tokens))
 

@@ -10,9 +10,11 @@ Array names, where S is `encoder` or `decoder` and each weight may have a `.bias
     S.layers.N.self_attention.offsets.weight      Shaw's positions, in place of both kinds above
     decoder.layers.N.cross_attention.{norm,query,key_value,out}.weight
     S.layers.N.feed_forward.{norm,inner,gate,out}.weight
+    decoder.head.{dense,norm}.weight              BERT's, before the output layer
     output.weight                                 [vocabulary, width]
 
-Matrices are [outputs, inputs]. With `gate`, the hidden state is activation(inner) * gate.
+A layer may lack either attention. Matrices are [outputs, inputs].
+With `gate`, the hidden state is activation(inner) * gate.
 Stored modules hold a hash of these names and arrays, so neither may change for a family.
 """
 

@@ -50,7 +50,7 @@ class Backbone:
         elif (path := Path(name).expanduser()).is_file():
             self._reader, self._name, self._revision = _read_file(path), str(path.resolve()), None
         else:
-            found = Pretrained.find(name, revision)
+            found = Pretrained.find(name, revision, check=_family)
             self._reader, self._name, self._revision = _family(found), found.name, found.revision
 
     @cached_property

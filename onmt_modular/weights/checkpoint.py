@@ -1,6 +1,5 @@
 """The `.pt` file that training writes: Trans and its backbone's reference, or a whole model."""
 
-import io
 import os
 import zipfile
 from collections.abc import Sequence
@@ -60,10 +59,11 @@ class Checkpoint:
                 name: torch.frombuffer(bytearray(file), dtype=torch.uint8)
                 for name, file in self.whole.pack().items()
             }
-        buffer = io.BytesIO()  # torch reports a full disk obscurely
-        torch.save(content, buffer)
-        with whole_file(path) as draft:
-            draft.write_bytes(buffer.getbuffer())
+        with whole_file(path) as draft, open(draft, "wb") as file:
+            try:
+                torch.save(content, file)
+            except RuntimeError as error:  # torch hides a full disk behind an error of its own
+                raise error.__context__ or error from None
 
     @classmethod
     def load(cls, path: StrPath) -> "Checkpoint":

@@ -15,6 +15,7 @@ from onmt_modular.weights.positions import sinusoids
 from onmt_modular.weights.readers.opennmt import ACTIVATIONS
 from onmt_modular.weights.whole_model import WholeModel
 
+RANDOM = "random"
 _MAX_POSITIONS = 1024
 _END, _UNKNOWN = "</s>", "<unk>"
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -35,15 +36,24 @@ class Pretrained:
     folder: Path
 
     @classmethod
-    def find(cls, name: str, revision: str | None = None) -> "Pretrained":
+    def find(
+        cls, name: str, revision: str | None = None, check: Callable[["Pretrained"], object] = id
+    ) -> "Pretrained":
+        """`check` may refuse a model by its config, before its weights are downloaded."""
         folder = Path(name).expanduser()
         if folder.is_dir():
-            return cls(str(folder.resolve()), None, folder)
+            check(found := cls(str(folder.resolve()), None, folder))
+            return found
         if folder.suffix == ".pt":
-            raise ModularError(f"The backbone {name} does not exist.")
+            raise ModularError(f"The model {name} does not exist.")
         if not _HUB_NAME.fullmatch(name):
-            raise ModularError(f"The backbone {name} is neither a model folder nor a hub name.")
-        snapshot = _hub_snapshot(name, revision)
+            raise ModularError(f"The model {name} is neither a model folder nor a hub name.")
+        snapshot = _cached_snapshot(name, revision)
+        check(cls(name, None, snapshot or _download(name, revision, _SMALL_FILES)))
+        for pattern in _WEIGHT_FILES:  # after the tokenizer, so a folder with weights is complete
+            if not (snapshot and _weight_files(snapshot)):
+                snapshot = _download(name, revision, [pattern])
+        assert snapshot is not None
         return cls(name, snapshot.name, snapshot)
 
     @cached_property
@@ -65,7 +75,7 @@ class Pretrained:
 
     def read(self, file_name: str) -> bytes:
         if not self.has(file_name):
-            raise ModularError(f"The backbone {self.name} has no {file_name}.")
+            raise ModularError(f"The model {self.name} has no {file_name}.")
         return (self.folder / file_name).read_bytes()
 
     def activation(self, name: str) -> Activation:
@@ -96,24 +106,24 @@ def _weight_files(folder: Path) -> list[Path]:
     return next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHT_FILES)), [])
 
 
-def _hub_snapshot(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+def _cached_snapshot(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(name, "config.json", revision=revision)
-    if isinstance(config, str) and _is_complete(Path(config).parent):
-        return Path(config).parent
+    is_complete = isinstance(config, str) and _is_complete(Path(config).parent)
+    return Path(str(config)).parent if is_complete else None
+
+
+def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
     try:
-        # Tokenizer files first, so that a folder with weights is complete.
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=_SMALL_FILES))
-        for pattern in _WEIGHT_FILES:
-            if not _weight_files(folder):
-                snapshot_download(name, revision=revision, allow_patterns=[pattern])
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:  # the hub client's errors have no common base across its versions
         raise ModularError(
-            f"The backbone {name} is not a folder here, and downloading it failed: "
+            f"The model {name} is not a folder here, and downloading it failed: "
             f"{_first_line(error)}"
         ) from None
-    return folder
 
 
 def _is_complete(folder: Path) -> bool:

@@ -1,6 +1,6 @@
 """A model's stored tensors under their own names, read with the shapes that its options imply."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,9 @@ class Tensors:
 
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
+
+    def renamed(self, new_name: Callable[[str], str]) -> "Tensors":
+        return Tensors(self._model_name, {new_name(n): array for n, array in self._arrays.items()})
 
     def get(self, name: str, *shape: int) -> Array:
         if name not in self:
