@@ -1,8 +1,10 @@
 import os
+import random
+from types import SimpleNamespace
 
 import pytest
-from helpers import T5_SMALL, run, toy_config, write_toy_corpus
-from tiny_models import make_bart, make_marian, make_multilingual, make_t5
+from helpers import T5_SMALL, WORDS, run, sample_pairs, toy_config, write_pairs, write_toy_corpus
+from tiny_models import make_bart, make_bert, make_marian, make_multilingual, make_t5
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -64,3 +66,26 @@ def base_model():
     from onmt_modular import Translator
 
     return Translator("en-de/base")
+
+
+@pytest.fixture(scope="session")
+def mixed(tmp_path_factory):
+    """A shuffled pool that is 40% beekeeping, and a sample of that domain."""
+    folder, bees = tmp_path_factory.mktemp("mixed"), sample_pairs("train")
+    pairs = bees + sample_pairs("other")
+    random.Random(0).shuffle(pairs)
+    files, like = (
+        write_pairs(folder / "pool", pairs),
+        write_pairs(folder / "like", sample_pairs("test")),
+    )
+    return SimpleNamespace(pairs=pairs, files=files, like=like, bees=set(bees))
+
+
+@pytest.fixture(scope="session")
+def berts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("berts")
+    words = {"source": WORDS[:8], "target": WORDS[5:], "alignment": WORDS}
+    return {
+        f"{name}_bert": make_bert(folder / name, known, seed)
+        for seed, (name, known) in enumerate(words.items())
+    }

@@ -1,3 +1,4 @@
+import csv
 import importlib
 import os
 import random
@@ -179,3 +180,27 @@ def assert_both_translators_agree(model, source, tmp_path):
     )
     found = Translator(tmp_path / "ct2", beam=1).translate(lines_of(source))
     assert found == lines_of(tmp_path / "out") and any(found)
+
+
+def sample_pairs(part):
+    """The demo's model-written text: `train`, `valid` and `test` on beekeeping, and `other`."""
+    folder = ROOT / "onmt_modular/app/sample"
+    return list(zip(lines_of(folder / f"{part}.en"), lines_of(folder / f"{part}.de"), strict=True))
+
+
+def write_pairs(stem, pairs):
+    sides = zip(("src", "tgt"), zip(*pairs, strict=True), strict=True)
+    return [write_lines(stem.with_suffix(f".{side}"), lines) for side, lines in sides]
+
+
+def score_rows(folder):
+    with open(folder / "scores.tsv", newline="") as table:
+        return list(csv.DictReader(table, delimiter="\t"))
+
+
+def kept_pairs(folder):
+    return list(zip(lines_of(folder / "kept.src"), lines_of(folder / "kept.tgt"), strict=True))
+
+
+def filter_outputs(folder):
+    return [(folder / name).read_bytes() for name in ("kept.src", "kept.tgt", "scores.tsv")]

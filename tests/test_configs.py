@@ -10,7 +10,7 @@ from helpers import ROOT, run
 CONFIGS = {
     str(path.relative_to(ROOT)): path.read_text()
     for path in ROOT.glob("yaml_configs/**/*.yaml")
-    if path.name != "zoo.yaml"
+    if "save_model:" in path.read_text()
 } | {
     f"{page.name} {number}": text
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
@@ -21,12 +21,15 @@ TINY = {"hidden_size": 16, "heads": 2, "transformer_ff": 16}
 
 
 def train_a_step(config, folder):
-    for corpus in config["data"].values():
-        for path in filter(None, (corpus["path_src"], corpus.get("path_tgt"))):
+    for section in (config, *config["data"].values()):
+        for path in filter(None, map(section.get, ("path_src", "path_tgt", "domain_like_src"))):
             assert not path.startswith(("/", ".."))
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(gzip.compress(b"red cat\nblue dog\n"))
-    small = {"train_steps": 1, "accum_count": 1} | (TINY if config["backbone"] == "random" else {})
+    small = {"train_steps": 1, "accum_count": 1} | (
+        TINY if config.get("backbone") == "random" else {}
+    )
+    small |= dict.fromkeys(config.keys() & {"enc_layers", "dec_layers", "alignment_layers"}, 1)
     (folder / "config.yaml").write_text(yaml.safe_dump(config | small | {"gpu_ranks": []}))
     run("onmt_train", "-config", "config.yaml")
     checkpoint = f"{config['save_model']}_step_1.pt"
@@ -44,10 +47,13 @@ def pretraining_for(path):
 
 
 @pytest.mark.parametrize("name", sorted(CONFIGS))
-def test_a_config_trains_from_relative_paths(name, backbones, tmp_path, monkeypatch):
+def test_a_config_trains_from_relative_paths(name, backbones, berts, tmp_path, monkeypatch):
     config = yaml.safe_load(CONFIGS[name])
     monkeypatch.chdir(tmp_path)
-    if config["backbone"].endswith(".pt"):
+    if "source_bert" in config:
+        named = (key for key in config if key.endswith("_bert") and config[key] != "random")
+        config |= dict.fromkeys(named, berts["alignment_bert"])
+    elif config["backbone"].endswith(".pt"):
         config["backbone"] = train_a_step(pretraining_for(config["backbone"]), tmp_path)
     elif config["backbone"] != "random":
         config["backbone"] = backbones["t5"]

@@ -7,7 +7,10 @@ from onmt_modular.app.demo import SAMPLE
 
 def test_the_demo_raises_bleu(capsys):
     run("onmt_modular", "demo", "--steps", 20)
-    before, after = re.search(r"([\d.]+) before, ([\d.]+) after", capsys.readouterr().out).groups()
+    printed = capsys.readouterr().out
+    kept, on_topic = map(int, re.search(r"kept (\d+) of 1200 mixed pairs, (\d+)", printed).groups())
+    assert on_topic > 0.9 * kept > 300
+    before, after = re.search(r"([\d.]+) before, ([\d.]+) after", printed).groups()
     assert float(after) > float(before) + 3
 
 

@@ -158,3 +158,23 @@ def _save(model_class, config_class, folder, vocab_size, pieces=None, **changes)
     embedding[pieces or vocab_size :] *= 0.1
     model.save_pretrained(folder)
     return str(folder)
+
+
+def make_bert(folder, words, seed=0, uncased=False, headless=False, **changes):
+    torch.manual_seed(seed)
+    letters = sorted(set((ALPHABET + '()"/').lower() if uncased else ALPHABET + '()"/'))
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    pieces = [*special, *words, *letters, *(f"##{letter}" for letter in letters), "##ing"]
+    settings = {
+        "vocab_size": len(pieces),
+        "hidden_size": 32,
+        "num_attention_heads": 4,
+        "num_hidden_layers": 2,
+        "intermediate_size": 48 + 8 * seed,
+        "initializer_range": 0.15,
+    }
+    kind = transformers.BertModel if headless else transformers.BertForMaskedLM
+    shake(kind(transformers.BertConfig(**settings | changes))).save_pretrained(folder)
+    (folder / "vocab.txt").write_text("\n".join(pieces) + "\n", encoding="utf-8")
+    (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": uncased}))
+    return str(folder)

@@ -1,8 +1,12 @@
 """What the experiment scripts share."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,3 +45,27 @@ def auc(scores: np.ndarray, good: np.ndarray) -> float:
     from scipy.stats import mannwhitneyu
 
     return mannwhitneyu(scores[good], scores[~good]).statistic / good.sum() / (~good).sum()
+
+
+def filter_scores(folder: Path) -> np.ndarray:
+    return np.loadtxt(folder / "scores.tsv", usecols=0, skiprows=1)
+
+
+def measured(command: list[Any]) -> tuple[float, int]:
+    """Seconds, and the peak megabytes of the process with its children (shared pages once)."""
+    import psutil
+
+    os.sync()  # or it would wait for what was written before
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(
+        [*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    with ThreadPoolExecutor(1) as waiter:
+        ended = waiter.submit(lambda: (process.wait(), time.perf_counter()))
+        while wait([ended], 0.25).not_done:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+    if ended.result()[0]:
+        sys.exit(f"Failed: {' '.join(map(str, command))}")
+    return ended.result()[1] - started, peak >> 20

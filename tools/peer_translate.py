@@ -1,4 +1,4 @@
-"""The peers of benchmark_translation.py, as their users would write them, with nothing of ours.
+"""The peers that translate, as their users would write them, with nothing of ours.
 
 peer_translate.py SYSTEM FOLDER SOURCE OUTPUT CORES
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 PREFIX = "translate English to German: "
 
 
-def with_ctranslate2(lines: list[str], folder: Path, workers: int | None) -> list[str]:
+def with_ctranslate2(lines: list[str], folder: Path, workers: int | None, beam: int) -> list[str]:
     import ctranslate2
     import sentencepiece
 
@@ -17,13 +17,13 @@ def with_ctranslate2(lines: list[str], folder: Path, workers: int | None) -> lis
     batch = [[*pieces.encode(PREFIX + line, out_type=str), "</s>"] for line in lines]
     if workers is None:
         results = ctranslate2.Translator(str(folder)).translate_batch(
-            batch, beam_size=4, max_batch_size=32
+            batch, beam_size=beam, max_batch_size=32
         )
     else:
         translator = ctranslate2.Translator(str(folder), inter_threads=workers, intra_threads=1)
         size = min(1024, sum(map(len, batch)) // workers + max(map(len, batch)))
         results = translator.translate_batch(
-            batch, beam_size=4, max_batch_size=size, batch_type="tokens"
+            batch, beam_size=beam, max_batch_size=size, batch_type="tokens"
         )
     return [pieces.decode(result.hypotheses[0]) for result in results]
 
@@ -49,6 +49,8 @@ if __name__ == "__main__":
     if system == "transformers":
         translations = with_transformers(lines)
     else:
-        workers = int(cores) if system == "hand-tuned" else None
-        translations = with_ctranslate2(lines, Path(folder), workers)
+        workers = int(cores) if system in ("hand-tuned", "greedy") else None
+        translations = with_ctranslate2(
+            lines, Path(folder), workers, 1 if system == "greedy" else 4
+        )
     Path(output).write_text("".join(f"{line}\n" for line in translations), "utf-8")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from onmt_modular.filtering.verdict import Signals, is_doubtful, stored_weights,
 from onmt_modular.text.lines import Pair
 
 _SMALL_CORPUS = 500
-_CANDIDATES, _GOOD_PAIRS, _MIXED_PAIRS = 400, 48, 12
+_CANDIDATES, _GOOD_PAIRS = 400, 48
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,6 @@ class Cascade:
     surface: Surface
     models: list[ForcedDecoding]
     corpus_is_small: bool
-    tells_pairs_apart: bool  # whether the models prefer the best pairs to mixed-up ones
 
     @classmethod
     def fit(
@@ -37,17 +36,10 @@ class Cascade:
         scores, _ = verdicts(list(map(surface.signals, candidates)), stored_weights("cheap"))
         better = np.argsort(-scores, kind="stable")[: 1 + len(scores) * 6 // 10]
         good = [candidates[at] for at in better[:: -(-len(better) // _GOOD_PAIRS)]]
-        mixed = [(a[0], b[1]) for a, b in pairwise(good[: _MIXED_PAIRS + 1])]
-
-        def calibrate(which: int) -> tuple[ForcedDecoding, bool]:
-            model = ForcedDecoding.fit(judges[which], sample, good)
-            gains = model.signals(mixed)[:, SIGNALS.index("gain")]
-            return model, len(mixed) < _MIXED_PAIRS or bool(gains.mean() < -0.7)
-
-        with local_processes(calibrate, workers) as submit:
-            found = [job.result() for job in list(map(submit, range(len(judges))))]
-        models, discerning = zip(*found, strict=True)
-        return cls(surface, list(models), len(sample) < _SMALL_CORPUS, all(discerning))
+        calibrate = partial(ForcedDecoding.fit, sample=sample, good=good)
+        with local_processes(lambda which: calibrate(judges[which]), workers) as submit:
+            models = [job.result() for job in list(map(submit, range(len(judges))))]
+        return cls(surface, models, len(sample) < _SMALL_CORPUS)
 
     def __call__(self, pairs: Sequence[Pair]) -> Scores:
         signals = list(map(self.surface.signals, pairs))

@@ -131,6 +131,7 @@ def _best_share(domain: Numbers, corpus: Numbers) -> float:
     share = (len(corpus) + 1 - np.searchsorted(np.sort(corpus), np.sort(domain))) / (
         len(corpus) + 1
     )
+    recall -= 2 * np.sqrt(recall * (1 - recall) / len(domain))  # a small sample's luck
     return float(share[np.argmax(recall**2 / share * (recall > _LEAST_RECALL))])
 
 

@@ -100,11 +100,7 @@ class _QualityFilter:
             score = partial(similarities, judges, self._beam)
             return Fitted(partial(_score, score), Rule(keep=PAPERS_SHARE))
         cascade = Cascade.fit(sample, judges, languages, self._workers or available_cores())
-        doubt = (
-            "The model finds even the best pairs hardly better than mixed-up ones. Either it is "
-            "too weak to judge, or the two files are out of step."
-        )
-        notes = [] if cascade.tells_pairs_apart else [doubt]
+        notes = sorted({model.note for model in cascade.models} - {""})
         return Fitted(partial(_score, cascade), Rule(threshold=0.0), notes)
 
 

@@ -29,7 +29,8 @@ class Surface:
         ids, lexicon = [stems(text) for text in pair], self._lexicon
         size = (len(ids[0]) + len(ids[1])) / 2
         # Short sentences vary more.
-        odd_length = abs(_length_ratio(pair) - self._usual_ratio) / math.sqrt(0.02 + 0.3 / size)
+        longer_target = (_length_ratio(pair) - self._usual_ratio) / math.sqrt(0.02 + 0.3 / size)
+        odd_length, shorter = abs(longer_target), int(longer_target < 0)
         source, target = ([w for w in words(text.lower()) if not w.isdigit()] for text in pair)
         copied = sum(map(set(source).__contains__, target)) / (len(target) + 1)
         numbers = [set(_NUMBER.findall(text)) for text in pair]
@@ -49,6 +50,8 @@ class Surface:
             / (1 + len(numbers[0] & numbers[1])),
             "other_ending": endings[0] != endings[1],
             "one_unended": endings.count("word") == 1,
+            "short_and_unended": min(odd_length, 4)
+            * (endings[1 - shorter] != endings[shorter] == "word"),
             "both_unended": endings.count("word") == 2,
             "other_case": _opening_case(pair[0]) * _opening_case(pair[1]) < 0,
             "other_stops": min(_difference(_INNER_STOP, pair), 2),

@@ -25,7 +25,7 @@ _RATES = {"shampoo": 0.01, "adam": 0.002, "adagrad": 0.01}
 _SHORT_RUN = 200  # steps; the default rates are for runs up to this long
 _WHOLE_MODEL = {"dropout": 0.1, "label_smoothing": 0.1, "batch_size": 2048}
 _BERTS = {"absolute_rate": True, "batch_size": 1024}
-_BERT_RATES = {"shampoo": 1e-3, "adam": 3e-4}
+_BERT_RATES = {"shampoo": 3.5e-3, "adam": 6e-4}
 _SCALING_SCHEDULES = ("noam", "noamwd", "rsqrt")
 _FINE_TUNING_SHARE = 0.3  # of the rate, when a backbone that knows the direction trains on
 _NEW_MODEL_WARMUP = 200
@@ -119,21 +119,19 @@ class Recipe:
         chosen: Mapping[str, Any],
         is_new_model: bool = False,
         translates: bool = False,
-        of_berts: bool = False,
+        bert_layers: int = 0,
     ) -> "Recipe":
         """Defaults that follow the length of the run; a resumed run keeps the ones it had."""
         whole: dict[str, Any] = _WHOLE_MODEL if chosen.get("train_backbone") else {}
-        whole = whole | _BERTS if of_berts else whole
+        whole = whole | _BERTS if bert_layers else whole
         recipe, implied = cls(**whole).with_options(chosen), dict[str, Any]()
-        if (
-            of_berts
-            and "learning_rate" not in chosen
-            and recipe.optim in _BERT_RATES
-            and recipe.decay_method not in _SCALING_SCHEDULES
-        ):
-            recipe = replace(recipe, learning_rate=_BERT_RATES[recipe.optim])
+        if bert_layers and recipe.decay_method not in _SCALING_SCHEDULES:
+            # A deep post-norm stack collapses at the rate that suits a shallow one.
+            rate = _BERT_RATES.get(recipe.optim, recipe.learning_rate) / bert_layers**0.5
+            recipe = replace(recipe, learning_rate=rate)
+            implied["learning_rate"] = rate
         if recipe.decay_method == "linear":
-            longest = _NEW_MODEL_WARMUP if is_new_model or of_berts else recipe.warmup_steps
+            longest = _NEW_MODEL_WARMUP if is_new_model or bert_layers else recipe.warmup_steps
             implied["warmup_steps"] = min(longest, max(1, recipe.train_steps // 10))
             # Steps add up like a random walk, so more of them must each be smaller.
             # A new model has nothing to lose by straying, and a long way to go.

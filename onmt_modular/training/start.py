@@ -114,8 +114,9 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
 def _new_recipe(
     options: Mapping[str, Any], backbone: Backbone, direction: Direction, is_new: bool = False
 ) -> Recipe:
-    of_berts = is_alignment_model(backbone.weights.arrays)
-    return Recipe.for_new_run(_of_recipe(options), is_new, backbone.translates(direction), of_berts)
+    weights = backbone.weights
+    layers = sum(weights.architecture.depths.values()) * is_alignment_model(weights.arrays)
+    return Recipe.for_new_run(_of_recipe(options), is_new, backbone.translates(direction), layers)
 
 
 def _resumed(earlier: Checkpoint, options: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:

@@ -26,7 +26,7 @@ START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 _THEIR_NAMES = {START: "[CLS]", END: "[SEP]", UNKNOWN: "[UNK]"}
 # Multilingual BERT has none of the typographic ones.
 _LOOKALIKES = dict(zip("“”„«»‘’‚‹›`–—…", "\"\"\"\"\"''''''--.", strict=True))
-_LATIN = "".join(map(chr, [*range(0x21, 0x7F), *range(0xA1, 0x180)]))
+_LATIN = "".join(map(chr, [*range(0x21, 0x7F), *range(0xA1, 0x180)])) + "€™•→‰ẞ"
 _RAREST_SCRIPT = 0.0005  # of a side's letters
 
 

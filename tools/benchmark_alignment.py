@@ -1,0 +1,143 @@
+"""The alignment model beside a BERT-to-BERT `EncoderDecoderModel` of `transformers`.
+
+Both have bert-base's width, our vocabularies, as many sublayers in encoder and decoder, and the
+same sentences. The peer's batches are sorted by length, which spares it most padding. FOLDER holds
+train and test files in English and German.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+import ctranslate2
+import torch
+from compare_alignments import ENGLISH, GERMAN, MULTILINGUAL
+from peer_training import padded
+from transformers import BertConfig, EncoderDecoderConfig, EncoderDecoderModel
+
+from onmt_modular.export.spec import write_model
+from onmt_modular.hardware import available_cores
+from onmt_modular.nn.batch import Example, example_size
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.nn.precision import has_cpu_bf16
+from onmt_modular.text.lines import read_pairs
+from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.trainer import Trainer
+from onmt_modular.weights.alignment_model import Berts, alignment_model
+from onmt_modular.weights.languages import Direction
+
+DIRECTION = Direction("en", "de")
+SENTENCES, BEAM = 64, 4
+
+
+def peer_model(depth: int, source_size: int, target_size: int) -> EncoderDecoderModel:
+    """Our decoder has 4 * depth sublayers, and each layer of its decoder has 3."""
+    config = EncoderDecoderConfig.from_encoder_decoder_configs(
+        BertConfig(vocab_size=source_size, num_hidden_layers=depth, attention_probs_dropout_prob=0),
+        BertConfig(
+            vocab_size=target_size, num_hidden_layers=4 * depth // 3, attention_probs_dropout_prob=0
+        ),
+    )
+    config.decoder_start_token_id = config.pad_token_id = 0
+    return EncoderDecoderModel(config)
+
+
+def rate(step: Callable[[Sequence[Example]], object], batches: list[list[Example]]) -> float:
+    """Sentences a second, after the first steps, which set things up."""
+    for _ in range(3):
+        step(batches[0][:2])
+    started = time.perf_counter()
+    for batch in batches:
+        step(batch)
+    return sum(map(len, batches)) / (time.perf_counter() - started)
+
+
+def peer_step(model: EncoderDecoderModel, bf16: bool) -> Callable[[Sequence[Example]], None]:
+    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
+
+    def step(batch: Sequence[Example]) -> None:
+        sources = padded([source for source, _ in batch], -1)
+        labels = padded([target[1:] for _, target in batch], -100)
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            loss = model(sources.clamp_min(0), attention_mask=sources >= 0, labels=labels).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def chunks(items: list, size: int) -> list[list]:
+    return [items[at : at + size] for at in range(0, len(items), size)]
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=Path)
+@click.option("--depth", type=click.Choice([3, 6, 9, 12]), default=3, help="Of each module.")
+@click.option("--steps", default=8)
+@click.option("--lines", default=64, help="To translate.")
+def main(folder: Path, depth: int, steps: int, lines: int) -> None:
+    pairs = list(read_pairs(folder / "train.en.gz", folder / "train.de.gz"))
+    berts = Berts(ENGLISH, GERMAN, MULTILINGUAL, None, depth, depth, depth)
+    whole = alignment_model(berts, DIRECTION, pairs, 0)
+    tokenizer, sample = whole.tokenizer(DIRECTION), pairs[:: len(pairs) // (steps * SENTENCES)]
+    pieces = [(tokenizer.source_pieces(s), tokenizer.target_pieces(t)) for s, t in sample]
+    examples = [tokenizer.example(*pair) for pair in pieces][: steps * SENTENCES]
+    shuffled = [examples[first::steps] for first in range(steps)]
+    for optim in ("shampoo", "adam"):
+        recipe = Recipe.for_new_run({"train_backbone": True, "optim": optim}, bert_layers=3 * depth)
+        precision = "bf16" if has_cpu_bf16() else "fp32"
+        model = ModularModel(whole.trained, {}, precision, dropout=0.1, train_backbone=True)
+        trainer = Trainer(model, recipe, None)
+        speed = rate(lambda batch, trainer=trainer: trainer.step([batch], 1e-5), shuffled)
+        print(f"training, ours, {optim}, {precision}: {speed:.1f} sentences/s", flush=True)
+    del model, trainer
+    peer = peer_model(depth, len(whole.source_vocabulary), len(whole.vocabulary))
+    by_length = chunks(sorted(examples, key=example_size), SENTENCES)
+    speed = rate(peer_step(peer, False), by_length)
+    print(f"training, transformers, fp32, sorted batches: {speed:.1f} sentences/s", flush=True)
+    speed = rate(peer_step(peer, False), shuffled[:2])
+    print(f"training, transformers, fp32, shuffled batches: {speed:.1f} sentences/s", flush=True)
+    # Emulated bf16 takes minutes for a whole batch.
+    few = by_length if has_cpu_bf16() else [by_length[steps // 2][:4]]
+    print(f"training, transformers, bf16: {rate(peer_step(peer, True), few):.1f} sentences/s")
+
+    # Neither model is trained, so both write exactly as many pieces as the longest reference.
+    test = list(read_pairs(folder / "test.en.gz", folder / "test.de.gz"))
+    test = test[:: len(test) // lines][:lines]
+    pieces = [(tokenizer.source_pieces(s), len(tokenizer.target_pieces(t))) for s, t in test]
+    batches = [
+        list(zip(*batch, strict=True)) for batch in chunks(sorted(pieces, key=lambda p: -p[1]), 16)
+    ]
+    with tempfile.TemporaryDirectory() as export:
+        write_model(whole.trained, tokenizer, Path(export), "int8")
+        translator = ctranslate2.Translator(
+            export, inter_threads=available_cores(), intra_threads=1
+        )
+    torch.set_num_threads(available_cores())
+    started, pending = time.perf_counter(), []
+    for sources, lengths in batches:
+        fixed = dict.fromkeys(("min_decoding_length", "max_decoding_length"), lengths[0])
+        pending += translator.translate_batch(sources, beam_size=BEAM, asynchronous=True, **fixed)
+    for result in pending:
+        result.result()
+    print(f"translation, CTranslate2 int8: {lines / (time.perf_counter() - started):.1f} lines/s")
+    started = time.perf_counter()
+    for sources, lengths in batches:
+        ids = padded(list(map(tokenizer.source.ids, sources)), -1)
+        fixed = dict.fromkeys(("min_new_tokens", "max_new_tokens"), lengths[0])
+        peer.eval().generate(
+            ids.clamp_min(0),
+            attention_mask=ids >= 0,
+            num_beams=BEAM,
+            decoder_start_token_id=0,
+            **fixed,
+        )
+    print(f"translation, generate: {lines / (time.perf_counter() - started):.1f} lines/s")
+
+
+if __name__ == "__main__":
+    main()
