@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,12 +82,18 @@ def whole_folder(path: StrPath) -> Iterator[Path]:
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Wait until no other process works in the folder, and clear the drafts of a killed one."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     if folder.exists() and not folder.is_dir():
         raise ModularError(f"{folder} is a file. Name a folder to write to.")
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    lock = FileLock(folder / ".lock")
+    try:
+        held = lock.acquire(timeout=1)
+    except Timeout:
+        print(f"Waiting for another run in {folder} to end.", file=sys.stderr)
+        held = lock.acquire()
+    with held:
         for draft in folder.glob(".partial-????????-*"):
             if draft.is_file():
                 draft.unlink()

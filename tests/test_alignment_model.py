@@ -165,7 +165,8 @@ def test_any_text_of_the_language_can_be_written_and_comes_back(writer, text):
 
 
 def test_uncased_berts_without_a_head_still_write_case_and_accents(tmp_path):
-    bert = make_bert(tmp_path, WORDS, uncased=True, headless=True)
+    bert = make_bert(tmp_path, [*WORDS, "ℝ"], uncased=True, headless=True)
+    (tmp_path / "tokenizer_config.json").unlink()
     whole = build(dict.fromkeys(REAL, bert))
     codec = Codec(tokenizer := whole.tokenizer(DIRECTION), "de", 512)
     source, target = codec.encode_pair("Red Cät in Москва", "Dog in Москва, Zürich")
@@ -174,6 +175,12 @@ def test_uncased_berts_without_a_head_still_write_case_and_accents(tmp_path):
     table = whole.trained.arrays["output.weight"]
     wanted = their_bert(bert).get_input_embeddings().weight[5 + WORDS.index("dog")]
     assert np.array_equal(table[whole.vocabulary.index("Dog")], wanted.detach().numpy())
+
+
+def test_marks_that_the_source_bert_lacks_are_read_not_copied(berts):
+    codec = Codec(build(berts).tokenizer(DIRECTION), "de", 512)
+    [segment] = codec.segments("„red“ isn’t café\u200cs")
+    assert not segment.protected.spans and codec.tokenizer.source.knows(segment.pieces)
 
 
 def config(folder, berts, toy_data, **changes):
@@ -262,6 +269,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(berts, toy_data, tmp_path):
     found = Checkpoint.load(tmp_path / "model_step_4.pt").trained
     assert all(np.array_equal(found[name], wanted[name]) for name in wanted)
     assert "reset_optim" in refusal(*resuming, "-freeze_decoder")
+    assert "learning_rate" in refusal(*resuming, "-optim", "adam", "-reset_optim", "states")
     assert "cannot apply" in refusal(*resuming, "-alignment_layers", 1)
 
 

@@ -95,7 +95,7 @@ def test_trans_modules_resume_in_the_middle_of_a_run(
         ({"quality": {"keep": 1.5}}, "a share such as"),
         ({"tgt_lang": False}, 'write "no"'),
         ({"train": {"save_model": "x"}}, "the recipe sets `save_model`"),
-        ({"train": {"batch_type": "tokens"}}, "`epochs` needs"),
+        ({"train": PLAIN | {"batch_type": "tokens"}}, "`epochs` needs"),
         ({"test": {"path_src": "gone", "path_tgt": "gone"}}, "gone: No such file"),
     ],
 )

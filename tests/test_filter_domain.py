@@ -7,7 +7,16 @@ from itertools import compress
 
 import numpy as np
 import pytest
-from helpers import filter_outputs, kept_pairs, refusal, run, score_rows, write_lines, write_pairs
+from helpers import (
+    filter_outputs,
+    kept_pairs,
+    refusal,
+    run,
+    sample_pairs,
+    score_rows,
+    write_lines,
+    write_pairs,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -203,3 +212,22 @@ def test_keeping_the_best_is_a_stable_sort(values, keep, parts):
     assert (
         b"".join(score_table.table_rows(*each) for each in decided).decode().splitlines() == wanted
     )
+
+
+@pytest.mark.parametrize(
+    ("bees", "others", "copies"), [(3, 3, 1), (10, 10, 1), (50, 0, 1), (400, 60, 1), (100, 700, 10)]
+)
+def test_tiny_pure_and_repeated_corpora(bees, others, copies, tmp_path):
+    train = sample_pairs("train")
+    like, wanted = write_pairs(tmp_path / "like", train[bees:] + sample_pairs("test")), train[:bees]
+    files = write_pairs(tmp_path / "pool", (wanted + sample_pairs("other")[:others]) * copies)
+    filter_domain(*files, tmp_path / "out", like_src=like[0])
+    assert f1(set(kept_pairs(tmp_path / "out")), set(wanted)) >= 0.8
+
+
+def test_one_sentence_is_enough_to_rank(mixed, tmp_path):
+    like = write_lines(
+        tmp_path / "like", ["The queen lays eggs in the brood box of a strong colony."]
+    )
+    filter_domain(*mixed.files, tmp_path, like_src=like, keep=50)
+    assert sum(pair in mixed.bees for pair in kept_pairs(tmp_path)) >= 45

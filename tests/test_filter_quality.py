@@ -206,3 +206,13 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_output(slow_job, mixe
             *mixed.files, tmp_path / "out", **settings, cluster=address, progress=kill_once
         )
     assert not victims and filter_outputs(tmp_path / "out") == wanted
+
+
+@pytest.mark.parametrize("good", [0, 3])
+def test_a_mismatch_is_dropped_from_a_corpus_of_a_few_lines(good, tmp_path):
+    pairs = sample_pairs("other")[:60:10]
+    swapped = [(pairs[4][0], pairs[5][1]), (pairs[5][0], pairs[4][1])]
+    filter_quality(
+        *write_pairs(tmp_path / "in", pairs[:good] + swapped), tmp_path, forward="en-de/base"
+    )
+    assert [row["reason"] for row in score_rows(tmp_path)] == [""] * good + ["mismatch"] * 2

@@ -81,6 +81,7 @@ def test_a_stock_model_goes_on_with_a_filter_and_keeps_its_vocabulary(mixed, tmp
         "domain_like_tgt": str(mixed.like[1]),
         "train_from": str(tmp_path / "stock_step_3.pt"),
         "train_steps": 4,
+        "num_threads": 1,  # an option of onmt_build_vocab
     }
     run("onmt_train", "-config", stock_config(tmp_path, tmp_path, data=data(mixed), **changes))
     before, after = (

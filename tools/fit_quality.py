@@ -19,13 +19,18 @@ from spoiling import spoil
 
 from onmt_modular.filtering import verdict
 from onmt_modular.filtering.cascade import Cascade
+from onmt_modular.filtering.forced import SIGNALS
 from onmt_modular.filtering.judge import JudgeFolder
+from onmt_modular.filtering.processes import local_processes
 from onmt_modular.filtering.surface import Surface
+from onmt_modular.hardware import available_cores
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_lines, read_pairs
 
 # 0 is a good pair; the others count through verdict.FAULTS.
 CLASSES = {"clean": 0, "V": 0, "shifted": 1, "A": 1, "copied": 2, "L": 2, "cut": 3, "shuffled": 4}
+# More of these never makes a fault likelier, whatever quirks the corpora have.
+GOOD_SIGNS = {"least_covered", "most_covered", "agreement", "least_fluent", *SIGNALS}
 FOLDS, PENALTY, SMALL_CORPUS = 5, 3.0, 50
 
 
@@ -50,6 +55,9 @@ def corpora(data: Path) -> dict[str, tuple[list[tuple[str, ...]], float]]:
         "news": (spoilt("de-en/news", "valid", "de", 3000), 1),
         "it": (spoilt("de-en/it", "valid", "de", 1000), 0.5),
         "law": (spoilt("de-en/law", "valid", "de", 600), 1),
+        # Short, even sentences, where little but the model shows a mismatch.
+        "conversation": (spoilt("de-en/conversation", "valid", "de", 1000), 0.5),
+        "captions": (spoilt("de-en/captions", "valid", "de", 800), 0.5),
         "chinese": (spoilt("en-zh/law", "train", "zh", 4000), 0.3),
     }
 
@@ -94,7 +102,8 @@ def fit(found: list[Example], stage: str) -> verdict.Weights:
         return total + PENALTY / 2 * flat @ flat, (values.T @ errors).ravel() + PENALTY * flat
 
     start = np.zeros(len(names) * len(verdict.FAULTS))
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300}).x
+    bounds = [(None, 0 if name in GOOD_SIGNS else None) for name in names for _ in verdict.FAULTS]
+    best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 300}).x
     rows = (best.reshape(len(names), -1) / scales[:, None]).round(3).tolist()
     return dict(zip(names, rows, strict=True))
 
@@ -126,16 +135,20 @@ def cross_validate(found: list[Example]) -> None:
         print(
             f"{name}: AUC {auc(default, good):.3f} (cheap alone {auc(cheap, good):.3f}, model on "
             f"all {auc(full, good):.3f}); the model saw {asked.mean():.0%}; dropped "
-            f"{np.mean(default[good] < 0):.1%} of good and {np.mean(default[~good] < 0):.1%} of bad"
+            f"{np.mean(default[good] < verdict.THRESHOLD):.1%} of good and {np.mean(default[~good] < verdict.THRESHOLD):.1%} of bad"
         )
 
 
 def main(data: Path) -> None:
-    listed = corpora(data).items()
+    listed = [(name, *corpus) for name, corpus in corpora(data).items()]
+
+    def all_examples(dear: bool) -> list[Example]:
+        with local_processes(lambda at: examples(*listed[at], dear), available_cores()) as submit:
+            return [each for job in list(map(submit, range(len(listed)))) for each in job.result()]
+
     # The cheap weights choose the pairs that a model is calibrated on, so they come first.
-    found = [each for name, corpus in listed for each in examples(name, *corpus, dear=False)]
-    store({"cheap": fit(found, "cheap")})
-    found = [each for name, corpus in listed for each in examples(name, *corpus, dear=True)]
+    store({"cheap": fit(all_examples(dear=False), "cheap")})
+    found = all_examples(dear=True)
     store({stage: fit(found, stage) for stage in ("cheap", "full")})
     cross_validate(found)
 

@@ -9,7 +9,7 @@ import numpy as np
 from onmt_modular.filtering.forced import SIGNALS, ForcedDecoding
 from onmt_modular.filtering.judge import Judge
 from onmt_modular.filtering.processes import local_processes
-from onmt_modular.filtering.scores import Scores, rows
+from onmt_modular.filtering.scores import Reason, Scores, rows
 from onmt_modular.filtering.surface import Surface
 from onmt_modular.filtering.verdict import Signals, is_doubtful, stored_weights, verdicts
 from onmt_modular.text.lines import Pair
@@ -22,7 +22,7 @@ _CANDIDATES, _GOOD_PAIRS = 400, 48
 class Cascade:
     surface: Surface
     models: list[ForcedDecoding]
-    corpus_is_small: bool
+    trusts_no_pair: bool
 
     @classmethod
     def fit(
@@ -36,19 +36,27 @@ class Cascade:
         scores, _ = verdicts(list(map(surface.signals, candidates)), stored_weights("cheap"))
         better = np.argsort(-scores, kind="stable")[: 1 + len(scores) * 6 // 10]
         good = [candidates[at] for at in better[:: -(-len(better) // _GOOD_PAIRS)]]
-        calibrate = partial(ForcedDecoding.fit, sample=sample, good=good)
+        is_small = len(sample) < _SMALL_CORPUS
+        calibrate = partial(ForcedDecoding.fit, sample=sample, good=good, is_small=is_small)
         with local_processes(lambda which: calibrate(judges[which]), workers) as submit:
             models = [job.result() for job in list(map(submit, range(len(judges))))]
-        return cls(surface, models, len(sample) < _SMALL_CORPUS)
+        return cls(surface, models, is_small or any(model.least_contrast for model in models))
 
     def __call__(self, pairs: Sequence[Pair]) -> Scores:
         signals = list(map(self.surface.signals, pairs))
         scores, reasons = verdicts(signals, stored_weights("cheap"))
-        doubtful = is_doubtful(scores, self.corpus_is_small)
+        doubtful = is_doubtful(scores, self.trusts_no_pair)
         if asked := np.flatnonzero(doubtful).tolist():
             dear = self.model_signals([pairs[at] for at in asked])
             both = [{**signals[at], **own} for at, own in zip(asked, dear, strict=True)]
-            scores[asked], reasons[asked] = verdicts(both, stored_weights("full"))
+            looks_bad = scores[asked] < 0  # then the surface says best what is wrong
+            scores[asked], faults = verdicts(both, stored_weights("full"))
+            reasons[asked] = np.where(looks_bad, reasons[asked], faults)
+        for model in self.models:
+            if model.least_contrast and (passed := np.flatnonzero(scores >= 0)).size:
+                margins = model.contrasts([pairs[at] for at in passed]) - model.least_contrast
+                failed = passed[margins < 0]
+                scores[failed], reasons[failed] = margins[margins < 0], Reason.MISMATCH
         return rows(scores, reasons, doubtful)
 
     def model_signals(self, pairs: Sequence[Pair]) -> list[Signals]:

@@ -23,7 +23,7 @@ from onmt_modular.text.splitting import split_sentences
 _METHOD = 1  # raised whenever scores change, so that stored ones are not mixed with new ones
 _CORPUS_LINES, _CORPUS_BYTES = 65_536, 24 << 20
 _DOMAIN_CHARACTERS = 8_000_000
-_PARAGRAPH_CHARACTERS = 600
+_PARAGRAPH_CHARACTERS, _FEW_LINES = 600, 30
 
 
 def filter_domain(
@@ -77,7 +77,7 @@ class _DomainFilter:
             corpus = spool.sides[side].gather(runs).text
             indexes[side], share = learn_index(text, corpus, self._is_terms[side])
             shares.append(share)
-        notes = ["Nothing in the corpus reads like the domain. Is it in that side's language?"]
+        notes = ["Nothing reads like the domain. Give more of its text, in that side's language."]
         rule = Rule(keep=sum(shares) / len(shares))
         return Fitted(partial(_score, indexes), rule, [] if all(shares) else notes)
 
@@ -100,4 +100,6 @@ def _read_domain(path: StrPath, encoding: str) -> bytes:
                 every, size = 2 * every, size // 2
     if not sentences:
         raise ModularError(f"{path} holds no text.")
+    if len(sentences) < _FEW_LINES:
+        sentences = dict.fromkeys(part for text in sentences for part in split_sentences(text, []))
     return "".join(f"{sentence}\n" for sentence in sentences).encode()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,44 +17,49 @@ SIGNALS = ("likelihood", "gain", "uncopied_gain", "end", "very_unlikely", "very_
 # The start of a long pair tells as much as the whole; the cheap signals watch its end.
 _TARGET_PIECES, _SOURCE_PIECES = 32, 96
 _COUNTED_PAIRS = 2000
-_MIXED_PAIRS, _CLEAR_LOSS = 12, 0.3
+_TRIED_PAIRS, _CLEAR_CONTRAST, _CAPABLE_CONTRAST, _CONTRAST_SHARE = 8, 0.4, 2.0, 0.15
+_OUT_OF_STEP = "Hardly any pair matches. Are the files out of step?"
+_TOO_WEAK = "A model is too weak to tell matching pairs from others."
 # For good pairs and a fair model. They count as a few pairs, which matters in a tiny corpus.
 _USUAL, _SPREAD, _PRIOR_PAIRS = np.array([-1.6, 3.6, 3.2]), np.array([0.7, 0.8, 0.8]), 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class ForcedDecoding:
     judge: Judge
     piece_chances: dict[str, float]  # in the corpus, as logarithms
     unseen_chance: float
-    usual: Numbers
-    spread: Numbers
+    decoys: list[str]
+    usual: Numbers = field(default_factory=_USUAL.copy)
+    spread: Numbers = field(default_factory=_SPREAD.copy)
+    least_contrast: float | None = None  # if set, each pair must show it
     note: str = ""
 
     @classmethod
-    def fit(cls, judge: Judge, sample: Sequence[Pair], good: Sequence[Pair]) -> "ForcedDecoding":
+    def fit(
+        cls, judge: Judge, sample: Sequence[Pair], good: Sequence[Pair], is_small: bool
+    ) -> "ForcedDecoding":
         """Signals are measured against `good` pairs, so that any model gives the same scale."""
         codec, counted = judge.model().codec, sample[:: 1 + len(sample) // _COUNTED_PAIRS]
         counts = Counter(p for pair in counted for p in codec.unframed_pair(*judge.facing(pair))[1])
         total = counts.total() + 10_000
         chances = {piece: float(np.log((count - 0.5) / total)) for piece, count in counts.items()}
-        plain = cls(judge, chances, float(np.log(0.5 / total)), _USUAL, _SPREAD)
-        found = plain.raw(good)
-        if len(good) >= _MIXED_PAIRS and plain._loss_if_mixed(good, found) < _CLEAR_LOSS:
-            # If the model heeds the source in its own translations, the fault is the corpus's.
-            sources = [judge.facing(pair)[0] for pair in good[:_MIXED_PAIRS]]
-            translations = judge.model().translate(sources, 1, None)
-            own = list(map(judge.facing, zip(sources, translations, strict=True)))
-            if plain._loss_if_mixed(own, best := plain.raw(own)) > 4 * _CLEAR_LOSS:
-                note = "Hardly any pair matches. Are the files out of step?"
-                return replace(plain, usual=np.median(best[:, :-1], 0), note=note)
-            plain = replace(plain, note="A model is too weak to tell matching pairs from others.")
-        low, middle, high = np.quantile(found[:, :-1], [0.25, 0.5, 0.75], axis=0)
+        sources = [judge.facing(pair)[0] for pair in good[:_TRIED_PAIRS]]
+        decoys = [*dict.fromkeys(sources), "1 2 3"][:2]
+        model = cls(judge, chances, float(np.log(0.5 / total)), decoys)
+        low, middle, high = np.quantile(model.raw(good)[:, :-1], [0.25, 0.5, 0.75], axis=0)
         trust = len(good) / (len(good) + _PRIOR_PAIRS)
-        usual = trust * middle + (1 - trust) * _USUAL
-        return replace(
-            plain, usual=usual, spread=trust * (high - low) / 1.35 + (1 - trust) * _SPREAD
-        )
+        model.usual = trust * middle + (1 - trust) * _USUAL
+        model.spread = trust * (high - low) / 1.35 + (1 - trust) * _SPREAD
+        is_heeded = model.contrasts(good[:_TRIED_PAIRS]).mean() > _CLEAR_CONTRAST
+        if is_small or not is_heeded:  # then the best pairs may be bad ones too
+            translations = judge.model().translate(sources, 1, None)
+            own = model.contrasts(list(map(judge.facing, zip(sources, translations, strict=True))))
+            if own.mean() > _CAPABLE_CONTRAST:
+                model.least_contrast = _CONTRAST_SHARE * float(own.mean())
+            if not is_heeded:
+                model.note = _OUT_OF_STEP if model.least_contrast else _TOO_WEAK
+        return model
 
     def signals(self, pairs: Sequence[Pair]) -> Numbers:
         """[pairs, SIGNALS]"""
@@ -62,12 +67,12 @@ class ForcedDecoding:
         scaled = ((found[:, :-1] - self.usual) / self.spread).clip(-7, 2)
         return np.hstack([scaled, found[:, -1:], np.minimum(scaled[:, :2] + 2, 0)])
 
-    def _loss_if_mixed(self, pairs: Sequence[Pair], found: Numbers) -> float:
-        """Nats per piece by which texts get less likely when they follow another pair's source."""
-        reads, writes = zip(*map(self.judge.facing, pairs[:_MIXED_PAIRS]), strict=True)
-        mixed = zip(reads[_MIXED_PAIRS // 2 :] + reads[: _MIXED_PAIRS // 2], writes, strict=True)
-        after = self.raw(list(map(self.judge.facing, mixed)))
-        return float(np.mean(found[:_MIXED_PAIRS, 0] - after[:, 0]))
+    def contrasts(self, pairs: Sequence[Pair]) -> Numbers:
+        """Nats per piece by which a text is likelier after its own source than after another."""
+        first, second = self.decoys
+        facing = map(self.judge.facing, pairs)
+        mixed = [self.judge.facing((second if s == first else first, t)) for s, t in facing]
+        return self.raw(pairs)[:, 0] - self.raw(mixed)[:, 0]
 
     def raw(self, pairs: Sequence[Pair]) -> Numbers:
         """[pairs, the first four SIGNALS]"""

@@ -5,6 +5,8 @@ the corpus. A small sample misses most of a domain's words, so the lines that sc
 round by round, until their share of the corpus settles. That share is the default threshold.
 """
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +17,16 @@ from onmt_modular.filtering.spool import Lines
 from onmt_modular.filtering.strings import SLOTS, Strings
 
 Numbers = NDArray[np.float32]
+Chosen = NDArray[np.bool_]  # for each line of the corpus
+Choose = Callable[["_Round", Numbers], Chosen]
 
 _UNSEEN = 0.3  # added to each count
 _EMPHASIS = 1.3  # a few telling strings outweigh many slight ones
 _LEVELS = 256  # in a weight of 1
 _LENGTH_CLASSES, _RAREST_LENGTH = 24, 0.003
 _MOST_ROUNDS, _SETTLED = 8, 0.08
+_LEAST_REST = 20_000  # strings
+_FEWEST_TO_JUDGE, _FEWEST_TO_LEARN = 10, 200  # lines of the sample, and of the corpus
 _TERM_SEED = 0.02  # of the corpus: the lines richest in terms
 _LEAST_RECALL = 0.3
 
@@ -51,6 +57,11 @@ class _Text:
         result: Numbers = (sums + by_length[self.classes]) / self._divisors
         return result
 
+    def coverage(self, known: Chosen) -> Numbers:
+        counts = np.add.reduceat(known.take(self.ids), self._firsts, dtype=np.int64)
+        shares: Numbers = counts / (2 * self.sizes + 6)
+        return shares
+
     def length_shares(self) -> Numbers:
         return (
             np.bincount(self.classes, minlength=_LENGTH_CLASSES) / len(self.sizes) + _RAREST_LENGTH
@@ -63,66 +74,106 @@ class _Round:
     def __init__(
         self, corpus: _Text, chosen: NDArray[np.bool_], strings: int, by_length: Numbers
     ) -> None:
-        self._corpus, self._by_length = corpus, by_length
+        self.corpus, self.lines, self.by_length = corpus, chosen, by_length
         self._ids = corpus.ids + np.repeat(chosen * strings, 2 * corpus.sizes)
         counts = np.bincount(self._ids, minlength=2 * strings).astype(np.float32)
         self.rest, self.chosen = counts.reshape(2, -1)
 
     def weights(self, domain: Numbers, less_domain: int = 0, less_rest: int = 0) -> Numbers:
-        scale = np.float32((domain.sum() + 1) / (self.rest.sum() + 1))
-        inside, outside = np.maximum(domain - less_domain, 0), np.maximum(self.rest - less_rest, 0)
-        ratios = np.log((inside + np.float32(_UNSEEN)) / (outside * scale + np.float32(_UNSEEN)))
+        inside, rest = np.maximum(domain - less_domain, 0), np.maximum(self.rest - less_rest, 0)
+        # A small rest is filled up with imagined text, which has a string half as often as the
+        # domain does, and some that the domain lacks.
+        size, imagined = float(self.rest.sum()), max(0.0, _LEAST_REST - float(self.rest.sum()))
+        outside = rest * np.float32(domain.sum() / (size + imagined))
+        if imagined:
+            outside += (inside + 1) * np.float32(imagined / _LEAST_REST / 2)
+        ratios = np.log((inside + np.float32(_UNSEEN)) / (outside + np.float32(_UNSEEN)))
         result: Numbers = ratios * np.abs(ratios) ** np.float32(_EMPHASIS - 1)
         return result
 
     def corpus_scores(self, domain: Numbers) -> Numbers:
         """Each line without its own counts, or it would only confirm its place."""
         table = np.concatenate([self.weights(domain, less_rest=1), self.weights(domain, 1)])
-        return self._corpus.scores(table, self._by_length, self._ids)
+        return self.corpus.scores(table, self.by_length, self._ids)
 
 
 def learn_index(domain: bytes, corpus: bytes, is_terms: bool) -> tuple[FrequencyIndex, float]:
     """From lines of each. Also the share of the corpus that seems to belong to the domain."""
+    repeats = Counter(corpus.split(b"\n")[:-1])  # a line's copies must not vouch for it
+    corpus = b"\n".join([*repeats, b""])
     found = Strings.of(domain), Strings.of(corpus)
     occurs = np.zeros(SLOTS, bool)
     for strings in found:
         occurs[strings.slots] = True
-    sample, pool = (
-        _Text(strings, numbers) for numbers in [occurs.cumsum() - 1] for strings in found
-    )
+    numbers = occurs.cumsum() - 1
+    sample, pool = (_Text(strings, numbers) for strings in found)
     given = np.bincount(sample.ids, minlength=np.count_nonzero(occurs)).astype(np.float32)
-    by_length = 2 * np.log(sample.length_shares() / pool.length_shares()) * (not is_terms)
-    split = _Round(pool, np.zeros(len(pool.sizes), bool), len(given), by_length)
-    if is_terms:
-        richness = terms.richness(domain, corpus)
-        chosen = (richness >= np.quantile(richness, 1 - _TERM_SEED)) & (richness > 0)
-    else:
-        own = sample.scores(split.weights(given, 1), by_length)
-        bar = min(np.quantile(own, 0.25), 0.4 * np.median(own))
-        chosen = split.corpus_scores(given) > bar
-    for _ in range(_MOST_ROUNDS):
+    can_judge = not is_terms and len(sample.sizes) >= _FEWEST_TO_JUDGE
+    can_learn = (is_terms or can_judge) and len(repeats) >= _FEWEST_TO_LEARN
+    by_length = (
+        2 * np.log(sample.length_shares() / pool.length_shares()) * (can_judge and can_learn)
+    )
+    split = _Round(pool, np.zeros(len(repeats), bool), len(given), by_length)
+    chosen, choose = (
+        _by_terms(terms.richness(domain, corpus), can_learn)
+        if is_terms
+        else _by_sample(sample, given, split, can_judge, can_learn)
+    )
+    for _ in range(_MOST_ROUNDS * can_learn):
         before = np.count_nonzero(chosen)
         if before in (0, len(chosen)):
             break
         split = _Round(pool, chosen, len(given), by_length)
-        scores = split.corpus_scores(given + split.chosen)
-        if is_terms:
-            halfway = 0.55 * np.median(scores[chosen]) + 0.45 * np.median(scores[~chosen])
-            # Nothing else ties the chosen lines to the terms.
-            most = min(1, 2 * _richest_share(scores, richness))
-            chosen = scores > max(halfway, np.quantile(scores, 1 - most))
-        else:
-            # Lines of one sample share documents, so it is judged by the corpus's counts alone.
-            held_out = sample.scores(split.weights(split.chosen), by_length)
-            share = _best_share(held_out, split.corpus_scores(split.chosen))
-            chosen = scores >= np.quantile(scores, 1 - share)
-            # If the corpus has none of the domain, any share would do; this keeps it small.
-            chosen &= scores > np.quantile(own, 0.01) - 0.25 * np.std(own)
+        chosen = choose(split, split.corpus_scores(given + split.chosen))
         if abs(np.count_nonzero(chosen) - before) <= _SETTLED * before:
             break
+    final = split.weights(given + split.chosen, less_rest=not can_learn)
     weights = np.zeros(SLOTS, np.int16)
-    weights[occurs] = np.rint(split.weights(given + split.chosen).clip(-60, 60) * _LEVELS)
-    return FrequencyIndex(weights, by_length), float(chosen.mean())
+    weights[occurs] = np.rint(final.clip(-60, 60) * _LEVELS)
+    return FrequencyIndex(weights, by_length), float(
+        np.average(chosen, weights=list(repeats.values()))
+    )
+
+
+def _by_sample(
+    sample: _Text, given: Numbers, first: _Round, can_judge: bool, can_learn: bool
+) -> tuple[Chosen, Choose]:
+    own, scores = (
+        sample.scores(first.weights(given, 1), first.by_length),
+        first.corpus_scores(given),
+    )
+    floor = np.quantile(own, 0.01) - 0.25 * np.std(own)
+    # A corpus that is mostly the domain is no contrast to it. That shows in how many of its lines
+    # are as well covered by the sample's strings as the better three quarters of the sample.
+    covered = first.corpus.coverage(given > 0)
+    apparent = min(1, np.mean(covered > np.quantile(sample.coverage(given > 1), 0.25)) / 0.75)
+
+    def choose(split: _Round, scores: Numbers) -> Chosen:
+        # Lines of one sample share documents, so it is judged by the corpus's counts alone.
+        held_out = sample.scores(split.weights(split.chosen), split.by_length)
+        share = _best_share(held_out, split.corpus_scores(split.chosen))
+        # If the corpus has none of the domain, any share would do; the floor keeps it small.
+        return (scores >= np.quantile(scores, 1 - share)) & (scores > floor)
+
+    pairs_known = [
+        (given > n).take(t.ids[1::2]).mean() for n, t in enumerate((first.corpus, sample))
+    ]
+    is_mostly_domain = apparent > 0.5 and pairs_known[0] > 0.8 * pairs_known[1]
+    is_mostly_domain &= len(own) >= 100  # fewer lines share little but function words
+    if can_judge and (is_mostly_domain or not can_learn):
+        return (covered >= np.quantile(covered, 1 - apparent)) & (apparent > 0), choose
+    bar = min(np.quantile(own, 0.25), 0.4 * np.median(own))
+    return scores > (bar if can_judge else 0), choose
+
+
+def _by_terms(richness: Numbers, can_learn: bool) -> tuple[Chosen, Choose]:
+    def choose(split: _Round, scores: Numbers) -> Chosen:
+        halfway = 0.55 * np.median(scores[split.lines]) + 0.45 * np.median(scores[~split.lines])
+        # Nothing else ties the chosen lines to the terms.
+        most = min(1, 2 * _richest_share(scores, richness))
+        return scores > max(halfway, np.quantile(scores, 1 - most))
+
+    return (richness >= np.quantile(richness, 1 - _TERM_SEED) * can_learn) & (richness > 0), choose
 
 
 def _best_share(domain: Numbers, corpus: Numbers) -> float:

@@ -16,7 +16,7 @@ from onmt_modular.filtering.run import Fitted, run_filter
 from onmt_modular.filtering.scores import ROW, Scores
 from onmt_modular.filtering.selection import Rule
 from onmt_modular.filtering.spool import Shard, Spool, decoded_pairs
-from onmt_modular.filtering.verdict import WEIGHTS_FILE
+from onmt_modular.filtering.verdict import THRESHOLD, WEIGHTS_FILE
 from onmt_modular.hardware import available_cores
 from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.text.codec import clean
@@ -101,7 +101,7 @@ class _QualityFilter:
             return Fitted(partial(_score, score), Rule(keep=PAPERS_SHARE))
         cascade = Cascade.fit(sample, judges, languages, self._workers or available_cores())
         notes = sorted({model.note for model in cascade.models} - {""})
-        return Fitted(partial(_score, cascade), Rule(threshold=0.0), notes)
+        return Fitted(partial(_score, cascade), Rule(threshold=THRESHOLD), notes)
 
 
 def _cleaned(shard: Shard) -> list[Pair]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onmt_modular.filtering.scores import Reason
 
 FAULTS = (Reason.MISMATCH, Reason.WRONG_LANGUAGE, Reason.CUT_OFF, Reason.GARBLED)
+THRESHOLD = 0.5  # above even odds: a bad pair does more harm than a good one does good
 WEIGHTS_FILE = Path(__file__).with_name("verdict.json")
 
 Signals = Mapping[str, float]
@@ -43,8 +44,8 @@ def verdicts(
     return scores, reasons
 
 
-def is_doubtful(scores: NDArray[np.float64], corpus_is_small: bool) -> NDArray[np.bool_]:
-    """A small corpus teaches the cheap signals too little, and costs the model little."""
-    if corpus_is_small:
+def is_doubtful(scores: NDArray[np.float64], trusts_no_pair: bool) -> NDArray[np.bool_]:
+    """A corpus that is small, or hardly ever right, teaches the cheap signals too little."""
+    if trusts_no_pair:
         return scores > _PLAIN_FAULT
     return (scores > _SURELY_BAD) & (scores < _SURELY_GOOD)

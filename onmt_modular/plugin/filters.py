@@ -5,6 +5,7 @@ code before training starts, and hand the run the pairs that were kept in place 
 """
 
 import logging
+import shutil
 from collections.abc import Mapping
 from itertools import compress, islice
 from pathlib import Path
@@ -17,6 +18,7 @@ import onmt_modular
 from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
 from onmt_modular.filtering.selection import count_or_share
 from onmt_modular.plugin.options import FILTERS
+from onmt_modular.storage import file_sha256, whole_file
 from onmt_modular.text.lines import line_writer, read_lines
 from onmt_modular.training.corpus import VALID
 
@@ -91,7 +93,7 @@ def filtered(corpus: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
             raise ModularError(f"{name} needs pairs, but the corpus '{corpus}' has no `path_tgt`.")
         kind, settings = name.removesuffix("_filter"), _settings(name, entry, opt)
         beside = opt.save_data or opt.save_model
-        folder = Path(settings.pop("output", f"{beside}.filters"), quote(corpus, " "), kind)
+        folder = Path(settings.pop("output", f"{beside}.filters"), quote(str(corpus), " "), kind)
         logger.info(f"Corpus '{corpus}': running {name}.")
         found = getattr(onmt_modular, f"filter_{kind}")(
             *(result["path_src"], result["path_tgt"], folder),
@@ -101,13 +103,10 @@ def filtered(corpus: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
         logger.info(f"Corpus '{corpus}', {name}: {found}")
         if not found.kept:
             raise ModularError(f"{name} kept no pair of the corpus '{corpus}'.")
-        result |= {
-            "path_src": str(found.source),
-            "path_tgt": str(found.target),
-            "encoding": "utf-8",
-        }
+        paths = {"path_src": found.source, "path_tgt": found.target}
         if result.get("path_align"):
-            result["path_align"] = _kept_alignments(result["path_align"], folder)
+            paths["path_align"] = _kept_alignments(result["path_align"], folder)
+        result |= {key: _pinned(path) for key, path in paths.items()} | {"encoding": "utf-8"}
     return result
 
 
@@ -143,8 +142,17 @@ def _without_filters(names: Any) -> list[str]:
     return [name for name in names if name not in FILTERS]
 
 
-def _kept_alignments(path: str, folder: Path) -> str:
+def _kept_alignments(path: str, folder: Path) -> Path:
     rows = islice(read_lines(folder / "scores.tsv"), 1, None)
     with line_writer(folder / "kept.align") as writer:
         writer.write(compress(read_lines(path), (row.split("\t")[1] == "1" for row in rows)))
-    return str(folder / "kept.align")
+    return folder / "kept.align"
+
+
+def _pinned(path: Path) -> str:
+    """A name for this very content. Stock reopens its files, and another run may filter anew."""
+    pinned = path.with_name("in-use") / f"{file_sha256(path)[:16]}{path.suffix}"
+    if not pinned.is_file():
+        with whole_file(pinned) as draft:
+            shutil.copyfile(path, draft)
+    return str(pinned)

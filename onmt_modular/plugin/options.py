@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -96,13 +97,7 @@ def parse(parser: Any, stock: Callable[[Any], Parsed], namespace: Any) -> Parsed
                 _settle_training(opt)
             return opt, []
     _refuse_ours_in_stock_run(chosen, unknown)
-    listed = f"{chosen.get('transforms')} {chosen.get('data')}"
-    for name in FILTERS:
-        if name in listed and training:
-            _refuse_unknown(unknown, actions)
-        for key in chosen if name not in listed else ():
-            if key.startswith(name.removesuffix("filter")):
-                raise ModularError(f"`{key}` needs {name} among the `transforms`.")
+    _check_filter_options(chosen, unknown, actions)
     return stock(namespace)
 
 
@@ -181,6 +176,23 @@ def _refuse_ours_in_stock_run(chosen: Mapping[str, Any], unknown: list[str]) -> 
     ours += [f"The transform {TOKENIZE}"] * listed
     if ours:
         raise ModularError(f"{ours[0]} applies only to a model with a `backbone` or BERTs.")
+
+
+def _check_filter_options(
+    chosen: Mapping[str, Any], unknown: list[str], actions: Mapping[str, Any]
+) -> None:
+    """Stock would ignore them. Its other unknown keys may be meant for onmt_build_vocab."""
+    listed = f"{chosen.get('transforms')} {chosen.get('data')}"
+    for name in FILTERS:
+        prefix = name.removesuffix("filter")
+        if re.search(rf"(?<![\w/.]){name}(?![\w/.])", listed):
+            own = [key for key in actions if key.startswith(prefix)]
+            _refuse_unknown(
+                [w for w in unknown if prefix in _key(w)[:8] or did_you_mean(_key(w), own, 0.8)],
+                actions,
+            )
+        elif key := next((key for key in chosen if key.startswith(prefix)), None):
+            raise ModularError(f"`{key}` needs {name} among the `transforms`.")
 
 
 def _settle_training(opt: Any) -> None:

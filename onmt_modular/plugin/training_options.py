@@ -59,7 +59,7 @@ def training_options(opt: Any, section: DataSection, earlier: Checkpoint | None)
     if is_whole:
         options.setdefault("train_backbone", True)
         for name in _TRANS_ONLY:
-            if name in options:
+            if name in options and (name, opt.freeze_encoder) != ("encoder_cache_mb", True):
                 raise ModularError(f"`{name}` is for Trans, but this run trains the backbone.")
     elif any(files.language for files in section.files.values()):
         raise ModularError("A corpus with `lang` is for denoising. Add `train_backbone: true`.")

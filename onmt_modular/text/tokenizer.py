@@ -60,9 +60,8 @@ class Side:
         pieces = self.segmenter.split(character)
         # A vocabulary that was counted on text may hold a letter inside longer pieces only.
         if all(self.knows([piece]) or self._alphabet.issuperset(piece) for piece in pieces):
-            # An uncased model is meant to read A as a.
-            folds = pieces and getattr(self.segmenter, "folds_letters", False)
-            return character if folds else self.segmenter.join(pieces).strip()
+            is_meant = getattr(self.segmenter, "normalises_by_design", False)
+            return character if is_meant else self.segmenter.join(pieces).strip()
         return None
 
     @cached_property

@@ -75,10 +75,11 @@ class _WordPiece:
 
 
 class BertWordPiece(_WordPiece):
+    normalises_by_design = True  # an uncased BERT is meant to read A as a
+
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
         super().__init__(model, options)
         self._normalise = normaliser(options)
-        self.folds_letters = any(options.values())
 
     def split(self, text: str) -> list[str]:
         units = ("".join(unit[1:]) for unit in _UNIT.findall(self._normalise(text)))

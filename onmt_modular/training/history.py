@@ -15,6 +15,7 @@ class History:
     best_step: int | None = None
     stalls: int = 0
     saved_steps: list[int] = field(default_factory=list)
+    validations: list[tuple[int, dict[str, float]]] = field(default_factory=list)
 
     def record(self, step: int, scores: dict[str, float]) -> bool:
         """Whether this step is the new best, by the first score. Any gain renews the patience."""

@@ -138,6 +138,7 @@ class Run:
         if self._data.validation is not None and (stop or step % recipe.valid_steps == 0):
             scores = self._data.validation.scores(self._trainer)
             progress.validated(step, scores)
+            history.validations.append((step, scores))
             is_best = history.record(step, {n: scores[n] for n in recipe.early_stopping_criteria})
             if recipe.early_stopping and history.stalls >= recipe.early_stopping and not stop:
                 progress.say(f"Stopping early: no gain in {history.stalls} validation(s).")

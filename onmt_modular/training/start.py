@@ -122,6 +122,9 @@ def _new_recipe(
 def _resumed(earlier: Checkpoint, options: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:
     before = Recipe(**earlier.record["options"])
     recipe, state = before.with_options(_of_recipe(options)), dict(earlier.state or {})
+    changes_rate = (recipe.optim, recipe.decay_method) != (before.optim, before.decay_method)
+    if changes_rate and "learning_rate" not in options and is_alignment_model(earlier.trained):
+        raise ModularError("With another `optim` or `decay_method`, set `learning_rate` too.")
     if options.get("reset_optim") == "states":
         del state["optimizer"]
     elif recipe.optim != before.optim:

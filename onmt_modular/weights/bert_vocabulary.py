@@ -34,7 +34,8 @@ def source_vocabulary(bert: Bert, lines: Sequence[str]) -> list[str]:
     """BERT's pieces, less those in other scripts, whose words are better copied than read."""
     scripts = _scripts(lines)
     pieces = (piece for piece in bert.vocabulary if scripts.issuperset(map(_script, piece)))
-    return list(dict.fromkeys([UNKNOWN, *pieces]))
+    # Or the quotes and apostrophes that it lacks would be copied into the translation.
+    return list(dict.fromkeys([UNKNOWN, *pieces, *_spelling({*_LATIN, *_LOOKALIKES})]))
 
 
 def target_vocabulary(bert: Bert, lines: Sequence[str], source_pieces: Iterable[str]) -> list[str]:
@@ -58,16 +59,12 @@ def target_vocabulary(bert: Bert, lines: Sequence[str], source_pieces: Iterable[
     )
     alphabet = {character for character in set(known) if _script(character) in scripts}
     alphabet |= {each.upper() for each in alphabet if len(each.upper()) == 1} | set("".join(counts))
-    spelling = [
-        prefix + character
-        for character in sorted(alphabet - {JOINER, SPACE})
-        for prefix in ([""] if is_mark(character) or is_han(character) else ["", CONTINUED])
-        if character.isprintable() and not character.isspace()
-    ]
     marks = product(["", JOINER], [*string.punctuation, *_LOOKALIKES], ["", JOINER])
     common = [piece for piece, _ in counts.most_common()]
     return list(
-        dict.fromkeys([*_THEIR_NAMES, JOINER, SPACE, *common, *map("".join, marks), *spelling])
+        dict.fromkeys(
+            [*_THEIR_NAMES, JOINER, SPACE, *common, *map("".join, marks), *_spelling(alphabet)]
+        )
     )
 
 
@@ -80,10 +77,19 @@ def transplant(table: Array, bert: Bert, pieces: Sequence[str]) -> Array:
     return rows
 
 
+def _spelling(alphabet: set[str]) -> list[str]:
+    return [
+        prefix + character
+        for character in sorted(alphabet - {JOINER, SPACE})
+        for prefix in ([""] if is_mark(character) or is_han(character) else ["", CONTINUED])
+        if not character.isspace() and character != "\xad"
+    ]
+
+
 def _parts(piece: str, bert: Bert) -> list[int]:
     text = bert.normalise(piece.removeprefix(CONTINUED).strip(JOINER))
-    if text not in bert.ids:
-        text = _LOOKALIKES.get(text, text)
+    if len(text) == 1 and text not in bert.ids:
+        text = _LOOKALIKES.get(text, unicodedata.normalize("NFKD", text)[0])
     parts = longest_first(text, bert.ids, continued=piece.startswith(CONTINUED))
     return [bert.ids[part] for part in parts if part in bert.ids] or [bert.ids["[UNK]"]]
 

@@ -17,13 +17,16 @@ def describe_plain(folder: Path, direction: Direction) -> ExportDescription:
     """A language that is not known is empty; only a model that must be told it minds."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
-        vocabularies = read_vocabularies(folder)
-    except (FileNotFoundError, ValueError):
+        source, end, unknown = (
+            read_vocabularies(folder)[-1],
+            config["eos_token"],
+            config["unk_token"],
+        )
+    except (FileNotFoundError, ValueError, KeyError):
         raise ModularError(
-            f"{folder} lacks config.json or its vocabulary as JSON. Convert it with CTranslate2 4."
+            f"{folder} lacks the config.json or the vocabulary that CTranslate2 4 writes."
         ) from None
     kind, names = _tokenizer_files(folder)
-    source, end = vocabularies[-1], config["eos_token"]
     tags, is_t5 = list(filter(LANGUAGE_TOKEN.fullmatch, source)), "<extra_id_0>" in source
     if (tags or is_t5) and not (direction.source and direction.target):
         raise ModularError(f"{folder} must be told its languages. Set `src_lang` and `tgt_lang`.")
@@ -40,7 +43,7 @@ def describe_plain(folder: Path, direction: Direction) -> ExportDescription:
     needs_end = not config.get("add_source_eos") and source[1] != "<blank>"
     settings = TokenizerSettings(
         *(names[0], names[-1], source_prefix),
-        *(config.get("decoder_start_token") or end, end, config["unk_token"]),
+        *(config.get("decoder_start_token") or end, end, unknown),
         source_suffix=[end] * needs_end,
         target_prefix=target_prefix,
         kind=kind,

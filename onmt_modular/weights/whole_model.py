@@ -32,6 +32,10 @@ class WholeModel:
         alike = [known for known in self.settings if known.is_like(direction)]
         if not alike:
             known = ", ".join(dict.fromkeys(each.source for each in self.settings))
+            if len(self.settings) == 1:
+                raise ModularError(
+                    f"This needs {direction}; the model takes {min(map(str, self.settings))} only."
+                )
             raise ModularError(f"The backbone cannot take {direction}. Its languages: {known}.")
         settings = self.settings.get(direction, self.settings[alike[0]])
         return Tokenizer(settings, self.files, self.vocabulary, self.source_vocabulary)

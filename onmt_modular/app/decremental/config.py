@@ -80,6 +80,15 @@ class Config(_Section):
         for key in _SET_BY_THE_RECIPE:
             if key in config.train | config.forward | config.backward:
                 raise ModularError(f"{path}: the recipe sets `{key}` for each run. Remove it.")
+        for way in (config.forward, config.backward):
+            if not (config.train | way).keys() & {"backbone", "source_bert", "train_from"}:
+                raise ModularError(
+                    f"{path}: `train` needs a `backbone`; for a plain model, random."
+                )
+        for key in config.train.keys() & {"source_bert", "target_bert", "train_from"}:
+            raise ModularError(
+                f"{path}: `{key}` is for one direction. Put it under `forward` and `backward`."
+            )
         config.quality.keywords()  # so that a mistake shows before the hours of training
         return config
 

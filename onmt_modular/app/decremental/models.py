@@ -13,6 +13,7 @@ from onmt_modular.app.launching import onmt_train
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import Report, TestSet, evaluate
 from onmt_modular.storage import file_sha256, whole_file
+from onmt_modular.training.history import History
 from onmt_modular.weights.checkpoint import Checkpoint
 
 _BATCH_SENTENCES = 64
@@ -81,7 +82,10 @@ def _options(chosen: dict[str, Any], sentences: float) -> dict[str, Any]:
     except (TypeError, ZeroDivisionError):
         raise ModularError("`batch_size`, `accum_count` and `train_steps` are counts.") from None
     options.setdefault("save_checkpoint_steps", options["valid_steps"])
-    options["valid_metrics"] = sorted({"BLEU", *options.get("valid_metrics", ())})
+    metrics = options.get("valid_metrics", [])
+    options["valid_metrics"] = sorted(
+        {"BLEU", *([metrics] if isinstance(metrics, str) else metrics)}
+    )
     return options
 
 
@@ -94,14 +98,11 @@ def _train(options: dict[str, Any], folder: Path) -> None:
     if last < options["train_steps"]:
         resuming = {"train_from": str(saved()[last]), "reset_optim": "none"} if last else {}
         onmt_train(options | resuming, folder / "train.yaml")
-    checkpoints, curve = saved(), []
-    for step, path in checkpoints.items():
-        checkpoint = Checkpoint.load(path)
-        curve += [(step, checkpoint.record["valid"]["BLEU"])] if checkpoint.record["valid"] else []
-    best = (
-        (checkpoint.state or {})["history"]["best_step"] if options.get("early_stopping") else step
-    )
-    _save(folder / _FINISHED, {"checkpoint": checkpoints[best].name, "steps": step, "curve": curve})
+    last = max(saved())
+    history = History(**(Checkpoint.load(saved()[last]).state or {})["history"])
+    chosen = history.best_step if options.get("early_stopping") and history.best_step else last
+    curve = [(step, scores["BLEU"]) for step, scores in history.validations]
+    _save(folder / _FINISHED, {"checkpoint": saved()[chosen].name, "steps": last, "curve": curve})
 
 
 def _digest(options: object, *corpora: Files) -> str:

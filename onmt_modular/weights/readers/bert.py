@@ -51,7 +51,7 @@ class Bert:
     def folding(self) -> dict[str, Any]:
         """What its tokenizer does to case and accents."""
         settings = self.model.tokenizer_config
-        has_capitals = any(piece.istitle() for piece in self.vocabulary)
+        has_capitals = any(piece.isascii() and piece.istitle() for piece in self.vocabulary)
         lowercase = bool(settings.get("do_lower_case", not has_capitals))
         return {"lowercase": lowercase, "strip_accents": settings.get("strip_accents")}
 
