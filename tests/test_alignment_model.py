@@ -23,9 +23,9 @@ from onmt_modular.export.spec import write_model
 from onmt_modular.nn.attention import PackedContext
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.codec import Codec, clean
+from onmt_modular.text.languages import Direction
 from onmt_modular.weights.alignment_model import Berts, alignment_model, part_of
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.languages import Direction
 
 DIRECTION = Direction("en", "de")
 PAIRS = [("red cat runs", "Dog sings, bird sleeps."), ("blue dog", "(green) cat singing")]

@@ -9,8 +9,8 @@ from helpers import assert_both_translators_agree, run, toy_config, write_lines
 
 from onmt_modular import ModularError, Translator
 from onmt_modular.nn.modular import ModularModel
+from onmt_modular.text.languages import Direction, language_token
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction, language_token
 from onmt_modular.weights.trans import initial_trans
 
 EN_DE = Direction("en", "de")

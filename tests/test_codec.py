@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onmt_modular.text.codec import Hypothesis
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.protection import Protector
 from onmt_modular.text.splitting import split_sentences
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ from onmt_modular import ModularError, Translator
 from onmt_modular.export import folder as exporter
 from onmt_modular.export.spec import write_model
 from onmt_modular.nn.modular import ModularModel
+from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 
 

@@ -19,9 +19,10 @@ from helpers import (
 
 from onmt_modular import Translator, filter_quality
 from onmt_modular.filtering.judge import JudgeFolder
+from onmt_modular.filtering.surface import Surface
 from onmt_modular.runtime.models import composed_folder
+from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.plain_export import describe_plain
 from onmt_modular.zoo.catalog import Catalog
 
@@ -216,3 +217,13 @@ def test_a_mismatch_is_dropped_from_a_corpus_of_a_few_lines(good, tmp_path):
         *write_pairs(tmp_path / "in", pairs[:good] + swapped), tmp_path, forward="en-de/base"
     )
     assert [row["reason"] for row in score_rows(tmp_path)] == [""] * good + ["mismatch"] * 2
+
+
+def test_numbers_count_only_where_the_corpus_keeps_them():
+    def signal(sample, pair):
+        return Surface(sample, (None, None)).signals(pair)["other_numbers"]
+
+    kept = [(f"Article {n}", f"Artikel {n}") for n in range(200)]
+    spelt = [(f"Article {n}", "第几条") for n in range(200)]
+    assert signal(kept, ("Article 7", "Artikel 8")) == 2 and signal(kept, ("7", "٧")) == 0
+    assert signal(spelt, spelt[7]) < 0.1

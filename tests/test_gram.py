@@ -7,11 +7,11 @@ from helpers import random_examples, random_trans, run, toy_config
 from onmt_modular.nn.batch import Batch
 from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import CPU, ModularModel
+from onmt_modular.text.languages import Direction
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.languages import Direction
 
 
 def read(model, ids):

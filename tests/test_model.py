@@ -13,8 +13,8 @@ from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.parts import FrozenLinear, TrainedLinear
 from onmt_modular.nn.precision import has_onednn
+from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.trans import initial_trans
 
 FAMILIES = ["t5", "t5-gated", "marian", "marian-relu"]

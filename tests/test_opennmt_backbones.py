@@ -16,9 +16,9 @@ from tiny_models import train_sentencepiece
 
 from onmt_modular import ModularError
 from onmt_modular.nn.modular import ModularModel
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.subword_learning import learn_sentencepiece
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.pickles import load_tensors
 
 SOURCE, TARGET = "red cat sleeps here green bird sings", "dog runs here blue red"

@@ -21,12 +21,12 @@ from helpers import (
 )
 
 from onmt_modular.nn.modular import ModularModel
+from onmt_modular.text.languages import Direction
 from onmt_modular.training.history import History
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.trans import initial_trans
 

@@ -29,10 +29,10 @@ from onmt_modular.nn.batch import Batch
 from onmt_modular.nn.dropout import dropout_mask
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.parts import TrainedLinear
+from onmt_modular.text.languages import Direction
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.languages import Direction
 
 TINY = {"hidden_size": 48, "heads": 2, "transformer_ff": 96, "layers": 2, "model_dtype": "fp32"}
 

@@ -22,11 +22,11 @@ from onmt_modular.hardware import available_cores
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import has_cpu_bf16
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.lines import read_pairs
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.alignment_model import Berts, alignment_model
-from onmt_modular.weights.languages import Direction
 
 DIRECTION = Direction("en", "de")
 SENTENCES, BEAM = 64, 4

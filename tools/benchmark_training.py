@@ -21,12 +21,12 @@ from tabulate import tabulate
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.precision import Precision, best_precision, has_cpu_bf16
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.lines import read_pairs
 from onmt_modular.training.batches import BatchSize
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.trans import initial_trans
 
 WARM_UP = 1

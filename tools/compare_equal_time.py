@@ -26,12 +26,12 @@ from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.precision import best_precision, has_cpu_bf16
 from onmt_modular.storage import whole_file
+from onmt_modular.text.languages import Direction
 from onmt_modular.training.batches import BatchSize
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.weights.architecture import Arrays
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.trans import initial_trans
 

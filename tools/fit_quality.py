@@ -132,10 +132,11 @@ def cross_validate(found: list[Example]) -> None:
         good, cheap, full = map(np.array, zip(*own, strict=True))
         asked = verdict.is_doubtful(cheap, name.endswith("small"))
         default = np.where(asked, full, cheap)
+        dropped = default < verdict.THRESHOLD
         print(
             f"{name}: AUC {auc(default, good):.3f} (cheap alone {auc(cheap, good):.3f}, model on "
             f"all {auc(full, good):.3f}); the model saw {asked.mean():.0%}; dropped "
-            f"{np.mean(default[good] < verdict.THRESHOLD):.1%} of good and {np.mean(default[~good] < verdict.THRESHOLD):.1%} of bad"
+            f"{dropped[good].mean():.1%} of good and {dropped[~good].mean():.1%} of bad"
         )
 
 

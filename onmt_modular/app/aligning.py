@@ -6,14 +6,16 @@ from typing import Any
 
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.alignment import ErrorRate, Gold, align, best_links, pharaoh
+from onmt_modular.runtime.models import model_languages
 from onmt_modular.storage import StrPath, refuse_overwriting
 from onmt_modular.text.lines import line_writer, read_lines, read_pairs
+from onmt_modular.text.memories import UNKNOWN, is_memory, pair_files
 
 
 def align_files(
     model: StrPath,
     source: StrPath,
-    target: StrPath,
+    target: StrPath | None,
     output: StrPath,
     *,
     setting: str = "enc2trans",
@@ -29,7 +31,8 @@ def align_files(
     for written in filter(None, (output, heat_map)):
         refuse_overwriting(written, filter(None, (model, source, target, gold)))
     rates: dict[str, ErrorRate] = defaultdict(ErrorRate)
-    pairs = align(model, read_pairs(source, target, encoding), **model_options)
+    files = pair_files(source, target, model_languages(model) if is_memory(source) else UNKNOWN)
+    pairs = align(model, read_pairs(*files, encoding), **model_options)
     rows, shown = zip_longest(pairs, read_lines(gold, encoding) if gold else ()), None
     with line_writer(output) as writer:
         for number, (pair, gold_line) in enumerate(rows, 1):

@@ -18,11 +18,11 @@ from onmt_modular.runtime.models import load_checkpoint, widened
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.frequency import Profile
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.shortlist import Shortlist
 from onmt_modular.training.corpus import Corpus, CorpusFiles
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.module_file import pack_trans, unpack_trans
 from onmt_modular.weights.reference import BackboneReference
@@ -161,12 +161,16 @@ def _shareable(
 def _domain_corpus(
     checkpoint: Checkpoint, data: tuple[StrPath, StrPath] | None, encoding: str
 ) -> Corpus | None:
+    languages = checkpoint.module.direction.source, checkpoint.module.direction.target
     if data:
-        return Corpus(CorpusFiles("text", os.fspath(data[0]), os.fspath(data[1]), 1, encoding))
+        named = os.fspath(data[0]), os.fspath(data[1])
+        return Corpus(CorpusFiles("text", *named, encoding=encoding, languages=languages))
     for first in [each for each in checkpoint.record.get("data", []) if each["target"]][:1]:
         paths = first["source"], first["target"]
         if all(map(os.path.isfile, paths)):
-            return Corpus(CorpusFiles(first["name"], *paths, encoding=first["encoding"]))
+            return Corpus(
+                CorpusFiles(first["name"], *paths, encoding=first["encoding"], languages=languages)
+            )
     logger.warning("No text of the domain was found, so `auto` will not pick this. Add --data.")
     return None
 

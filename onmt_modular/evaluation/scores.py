@@ -15,8 +15,9 @@ from onmt_modular.errors import ModularError
 from onmt_modular.runtime.translator import Translator
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
+from onmt_modular.text.languages import base_language
 from onmt_modular.text.lines import read_pairs
-from onmt_modular.weights.languages import base_language
+from onmt_modular.text.memories import UNKNOWN, Languages, pair_files
 
 METRICS = ("BLEU", "chrF")
 _VERSION = 1
@@ -34,9 +35,14 @@ class TestSet:
 
     @classmethod
     def read(
-        cls, name: str, source: StrPath, reference: StrPath, encoding: str = "utf-8"
+        cls,
+        name: str,
+        source: StrPath,
+        reference: StrPath | None = None,
+        encoding: str = "utf-8",
+        languages: Languages = UNKNOWN,
     ) -> "TestSet":
-        pairs = list(read_pairs(source, reference, encoding))
+        pairs = list(read_pairs(*pair_files(source, reference, languages), encoding))
         if not pairs:
             raise ModularError(f"The test set '{name}' is empty: {source} has no lines.")
         return cls(name, [line for line, _ in pairs], [clean(line) for _, line in pairs])

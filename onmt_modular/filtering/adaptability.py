@@ -10,6 +10,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_text, unequal_lengths
+from onmt_modular.text.memories import one_side, pair_files
 from onmt_modular.text.words import words_and_marks
 
 BOTH = "both"
@@ -46,15 +47,21 @@ class _Counts:
 
 def adaptability(
     source: StrPath,
-    target: StrPath,
+    target: StrPath | None = None,
     *,
     like_src: StrPath | None = None,
     like_tgt: StrPath | None = None,
     cased: bool = False,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
     encoding: str = "utf-8",
     like_encoding: str | None = None,
 ) -> Adaptability:
-    files = {"source": (source, like_src), "target": (target, like_tgt)}
+    source, target = pair_files(source, target, languages := (src_lang, tgt_lang))
+    likes = [
+        path and one_side(path, side, languages) for side, path in enumerate((like_src, like_tgt))
+    ]
+    files = {"source": (source, likes[0]), "target": (target, likes[1])}
     counts = {
         side: (_count(corpus, cased, encoding), _count(domain, cased, like_encoding or encoding))
         for side, (corpus, domain) in files.items()

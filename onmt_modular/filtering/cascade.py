@@ -54,7 +54,9 @@ class Cascade:
             reasons[asked] = np.where(looks_bad, reasons[asked], faults)
         for model in self.models:
             if model.least_contrast and (passed := np.flatnonzero(scores >= 0)).size:
-                margins = model.contrasts([pairs[at] for at in passed]) - model.least_contrast
+                margins = (
+                    model.contrasts([pairs[at] for at in passed.tolist()]) - model.least_contrast
+                )
                 failed = passed[margins < 0]
                 scores[failed], reasons[failed] = margins[margins < 0], Reason.MISMATCH
         return rows(scores, reasons, doubtful)

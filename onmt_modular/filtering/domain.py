@@ -1,7 +1,7 @@
 """Phase I: keep the pairs that read like a domain."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from onmt_modular.filtering.terms import is_term_list
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_lines
+from onmt_modular.text.memories import one_side, pair_files
 from onmt_modular.text.splitting import split_sentences
 
 _METHOD = 1  # raised whenever scores change, so that stored ones are not mixed with new ones
@@ -28,7 +29,7 @@ _PARAGRAPH_CHARACTERS, _FEW_LINES = 600, 30
 
 def filter_domain(
     source: StrPath,
-    target: StrPath,
+    target: StrPath | None,
     output: StrPath,
     *,
     like_src: StrPath | None = None,
@@ -36,6 +37,8 @@ def filter_domain(
     terms: bool | None = None,
     keep: int | float | None = None,
     threshold: float | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
     encoding: str = "utf-8",
     **execution: Any,
 ) -> FilterResult:
@@ -43,17 +46,21 @@ def filter_domain(
 
     `execution` takes `workers`, `cluster` and `progress`.
     """
-    rule, method = Rule(keep, threshold), _DomainFilter((like_src, like_tgt), terms, encoding)
-    return run_filter(method, source, target, output, rule, encoding=encoding, **execution)
+    rule, languages = Rule(keep, threshold), (src_lang, tgt_lang)
+    likes = [
+        path and one_side(path, side, languages) for side, path in enumerate((like_src, like_tgt))
+    ]
+    method = _DomainFilter(likes, terms, encoding)
+    return run_filter(
+        method, *pair_files(source, target, languages), output, rule, encoding=encoding, **execution
+    )
 
 
 class _DomainFilter:
     title = "Domain filter"
     shard_pairs = (1024, 65_536)
 
-    def __init__(
-        self, likes: tuple[StrPath | None, ...], terms: bool | None, encoding: str
-    ) -> None:
+    def __init__(self, likes: Sequence[StrPath | None], terms: bool | None, encoding: str) -> None:
         paths = {side: path for side, path in enumerate(likes) if path is not None}
         if not paths:
             raise ModularError("Name a file of the domain's text, as `like_src` or `like_tgt`.")
@@ -62,7 +69,7 @@ class _DomainFilter:
             side: is_term_list(text) if terms is None else terms
             for side, text in self._texts.items()
         }
-        self.inputs = list(paths.values())
+        self.inputs: Sequence[StrPath] = list(paths.values())
         self.settings: dict[str, object] = {
             f"{('Source', 'Target')[side]} {'terms' if self._is_terms[side] else 'like'}": path
             for side, path in paths.items()

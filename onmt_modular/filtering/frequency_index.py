@@ -8,6 +8,7 @@ round by round, until their share of the corpus settles. That share is the defau
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from onmt_modular.filtering import terms
 from onmt_modular.filtering.spool import Lines
 from onmt_modular.filtering.strings import SLOTS, Strings
 
-Numbers = NDArray[np.float32]
+Numbers = NDArray[np.floating[Any]]
 Chosen = NDArray[np.bool_]  # for each line of the corpus
 Choose = Callable[["_Round", Numbers], Chosen]
 

@@ -11,9 +11,9 @@ from onmt_modular.errors import ModularError
 from onmt_modular.runtime.engine import LoadedModel
 from onmt_modular.runtime.models import composed_folder
 from onmt_modular.storage import StrPath, file_sha256
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.lines import Pair
 from onmt_modular.weights.exported import ExportDescription, is_export
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.plain_export import describe_plain
 from onmt_modular.zoo.catalog import Catalog
 

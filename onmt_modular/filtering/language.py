@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pycld2
 
-from onmt_modular.weights.languages import base_language
+from onmt_modular.text.languages import base_language
 
 _THEIR_CODES = {"nb": "no", "nn": "no", "he": "iw", "jv": "jw", "fil": "tl"}
 _KNOWN = {code for name, code in pycld2.LANGUAGES if name in pycld2.DETECTED_LANGUAGES}

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 from onmt_modular.errors import ModularError
@@ -26,14 +25,14 @@ def local_processes(
     if workers == 1 or not can_fork or multiprocessing.current_process().daemon:
         threads = ThreadPoolExecutor(workers)
         try:
-            yield partial(threads.submit, function)
+            yield lambda argument: threads.submit(function, argument)
         finally:
             threads.shutdown(cancel_futures=True)
         return
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (function,))
     try:
-        yield partial(pool.submit, _call)
+        yield lambda argument: pool.submit(_call, argument)
     except BrokenExecutor:
         raise ModularError("A worker was killed, perhaps for memory. Run again to go on.") from None
     except BaseException:

@@ -20,8 +20,9 @@ from onmt_modular.filtering.verdict import THRESHOLD, WEIGHTS_FILE
 from onmt_modular.hardware import available_cores
 from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.text.codec import clean
+from onmt_modular.text.languages import base_language
 from onmt_modular.text.lines import Pair
-from onmt_modular.weights.languages import base_language
+from onmt_modular.text.memories import pair_files
 
 METHODS = ("cascade", "levenshtein")
 
@@ -32,7 +33,7 @@ _SIDES = ("source", "target")
 
 def filter_quality(
     source: StrPath,
-    target: StrPath,
+    target: StrPath | None,
     output: StrPath,
     *,
     forward: StrPath | None = None,
@@ -56,7 +57,8 @@ def filter_quality(
         workers = 1
     models = {"Forward": forward, "Backward": backward}
     chosen = _QualityFilter(models, method, beam, (src_lang, tgt_lang), device, zoos, workers)
-    return run_filter(chosen, source, target, output, rule, workers=workers, **execution)
+    files = pair_files(source, target, (chosen.languages[0], chosen.languages[1]))
+    return run_filter(chosen, *files, output, rule, workers=workers, **execution)
 
 
 class _QualityFilter:
@@ -80,13 +82,11 @@ class _QualityFilter:
         if not self._folders:
             raise ModularError("Name a model as `forward`, as `backward`, or both.")
         self._method, self._beam, self._device, self._workers = method, beam, device, workers
-        self._languages = _agreed(
-            [languages, *filter(None, (f.languages() for f in self._folders))]
-        )
+        self.languages = _agreed([languages, *filter(None, (f.languages() for f in self._folders))])
         self.settings: dict[str, object] = {"Method": method, **models}
         variant = file_sha256(WEIGHTS_FILE) if method == "cascade" else beam
         judges = [(folder.is_backward, folder.sha256) for folder in self._folders]
-        self.identity: object = [method, _METHOD, variant, judges, self._languages]
+        self.identity: object = [method, _METHOD, variant, judges, self.languages]
 
     def fit(self, spool: Spool) -> Fitted:
         runs = spool.sample(min(_SAMPLE_PAIRS, int(_SAMPLE_BYTES / spool.mean_bytes())))
@@ -94,7 +94,7 @@ class _QualityFilter:
         sample = list(dict.fromkeys(filter(all, pairs)))
         if not sample:
             raise ModularError("The corpus holds no pair with text on both sides.")
-        languages = _checked_languages(self._languages, sample)
+        languages = _checked_languages(self.languages, sample)
         judges = [folder.judge(languages, self._device) for folder in self._folders]
         if self._method == "levenshtein":
             score = partial(similarities, judges, self._beam)

@@ -78,7 +78,7 @@ class Report:
             ("Dropped, just below it", _NEAR, ~kept & (level >= max(self._below, LOWEST + 1))),
             ("The best", _BEST, kept & (level >= self._best)),
         ]
-        for reason in map(Reason, np.flatnonzero(counts)):
+        for reason in map(Reason, np.flatnonzero(counts).tolist()):
             groups.append(
                 (f"Dropped: {_wording(reason)}", _PER_REASON, ~kept & (reasons == reason))
             )

@@ -61,7 +61,7 @@ class Selection:
 
     def level_at(self, rank: int) -> int:
         """The score of the pair with this many above it, or of the last one."""
-        index = np.searchsorted(self.counts.cumsum(), max(0, rank), "right")
+        index = int(np.searchsorted(self.counts.cumsum(), max(0, rank), "right"))
         return int(self.levels[min(index, len(self.levels) - 1)]) if len(self.levels) else LOWEST
 
     def decide(self, shards: Iterable[Scores]) -> Iterator[tuple[Scores, NDArray[np.bool_]]]:

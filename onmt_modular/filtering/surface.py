@@ -11,7 +11,7 @@ from onmt_modular.filtering.lexicon import Lexicon, stems
 from onmt_modular.text.lines import Pair
 from onmt_modular.text.words import words
 
-_NUMBER = re.compile(r"\d+")
+_NUMBER = re.compile(r"\d{1,30}")
 _INNER_STOP = re.compile(r"[.!?。] ?\w")
 _STRUCTURE = re.compile(r"[(:|/)（：）-]")
 _CLOSERS = "\"'”“’»«)）」 "
@@ -24,6 +24,11 @@ class Surface:
     def __init__(self, sample: Sequence[Pair], languages: Sequence[str | None]) -> None:
         self._lexicon, self._languages = Lexicon(sample), languages
         self._usual_ratio = median(map(_length_ratio, sample))
+        # Chinese laws spell their numbers out, so that there a missing one says nothing.
+        found = list(map(_numbers, sample))
+        shared = sum(len(source & target) for source, target in found)
+        totals = (sum(map(len, side)) for side in zip(*found, strict=True))
+        self._number_weights = [min(1, (shared + 4) / (total + 4) / 0.6) for total in totals]
 
     def signals(self, pair: Pair) -> dict[str, float]:
         ids, lexicon = [stems(text) for text in pair], self._lexicon
@@ -33,7 +38,9 @@ class Surface:
         odd_length, shorter = abs(longer_target), int(longer_target < 0)
         source, target = ([w for w in words(text.lower()) if not w.isdigit()] for text in pair)
         copied = sum(map(set(source).__contains__, target)) / (len(target) + 1)
-        numbers = [set(_NUMBER.findall(text)) for text in pair]
+        numbers = _numbers(pair)
+        unmatched = sum(self._number_weights[n] * len(numbers[n] - numbers[1 - n]) for n in (0, 1))
+        unmatched = min(unmatched, 3 * min(self._number_weights))
         endings = [_ending(text) for text in pair]
         found = lexicon.agreement(*ids)
         covered = [(found.explained[n] + 0.3) / (found.explicable[n] + 0.5) for n in (0, 1)]
@@ -46,8 +53,7 @@ class Surface:
             "copied": copied,
             "mostly_copied": max(copied - 0.4, 0),
             "identical": bool(source) and source == target,
-            "other_numbers": min(len(numbers[0] ^ numbers[1]), 3)
-            / (1 + len(numbers[0] & numbers[1])),
+            "other_numbers": unmatched / (1 + len(numbers[0] & numbers[1])),
             "other_ending": endings[0] != endings[1],
             "one_unended": endings.count("word") == 1,
             "short_and_unended": min(odd_length, 4)
@@ -69,6 +75,10 @@ class Surface:
 
 def _length_ratio(pair: Pair) -> float:
     return math.log((len(pair[1]) + 1) / (len(pair[0]) + 1))
+
+
+def _numbers(pair: Pair) -> list[set[int]]:
+    return [set(map(int, _NUMBER.findall(text))) for text in pair]
 
 
 def _difference(pattern: re.Pattern[str], pair: Pair) -> int:

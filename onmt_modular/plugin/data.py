@@ -16,9 +16,10 @@ from onmt_modular.plugin.filters import filtered
 from onmt_modular.plugin.noise import NOISE
 from onmt_modular.plugin.options import TOKENIZE
 from onmt_modular.text.codec import Codec
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.lines import Pair
+from onmt_modular.text.memories import is_memory
 from onmt_modular.training.corpus import VALID, CorpusFiles
-from onmt_modular.weights.languages import Direction
 
 logger = logging.getLogger("onmt")
 
@@ -40,7 +41,7 @@ class DataSection:
         if not isinstance(section, dict) or not section.keys() - {VALID}:
             raise ModularError("`data` needs a corpus to train on: NAME: {path_src:, path_tgt:}")
         self.entries = {str(name): _entry(name, entry, opt) for name, entry in section.items()}
-        self.files = {name: _files(name, each, opt.encoding) for name, each in self.entries.items()}
+        self.files = {name: _files(name, each, opt) for name, each in self.entries.items()}
         self.transforms = {name: entry["transforms"] for name, entry in self.entries.items()}
         if VALID in self.files:  # it is scored as translation sees it: whole and unchanged
             self.transforms[VALID] = _transform_names([], "lang" in self.entries[VALID])
@@ -49,7 +50,7 @@ class DataSection:
         """Point each corpus that has filters at the pairs that they keep."""
         for name in filter(VALID.__ne__, self.entries):
             self.entries[name] = entry = filtered(name, self.entries[name], opt)
-            self.files[name] = _files(name, entry, opt.encoding)
+            self.files[name] = _files(name, entry, opt)
             self.transforms[name] = entry["transforms"]
 
     def transform_options(self) -> set[str]:
@@ -118,6 +119,8 @@ def _entry(name: str, entry: Any, opt: Any) -> dict[str, Any]:
     for key in entry.keys() - known:
         hint = did_you_mean(str(key), known)
         raise ModularError(f"The corpus '{name}' has the unknown key `{key}`.{hint}")
+    if "lang" not in given and is_memory(str(given.get("path_src"))):
+        given.setdefault("path_tgt", given["path_src"])
     return {**given, "transforms": transforms}
 
 
@@ -126,7 +129,7 @@ def _options_of(transforms: Iterable[str]) -> set[str]:
     return set(vars(ArgumentParser.defaults(*adders)))
 
 
-def _files(name: str, entry: dict[str, Any], encoding: str | None) -> CorpusFiles:
+def _files(name: str, entry: dict[str, Any], opt: Any) -> CorpusFiles:
     language = entry.get("lang")
     if language is not None and not isinstance(language, str):
         raise ModularError(
@@ -144,8 +147,12 @@ def _files(name: str, entry: dict[str, Any], encoding: str | None) -> CorpusFile
             f"The corpus '{name}' has `weight: {weight}`. A weight is a whole number from 1; "
             "for half as much of one corpus, give the others 2."
         )
-    encoding = entry.get("encoding") or encoding or "utf-8"
-    return CorpusFiles(name, entry["path_src"], entry.get("path_tgt"), weight, encoding, language)
+    encoding = entry.get("encoding") or opt.encoding or "utf-8"
+    paths, languages = (
+        (entry["path_src"], entry.get("path_tgt")),
+        (opt.src_lang or None, opt.tgt_lang or None),
+    )
+    return CorpusFiles(name, *paths, weight, encoding, language, languages)
 
 
 def _transform_names(listed: object, denoised: bool) -> list[str]:

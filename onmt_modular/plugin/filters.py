@@ -6,7 +6,7 @@ code before training starts, and hand the run the pairs that were kept in place 
 
 import logging
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import compress, islice
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,12 +14,12 @@ from urllib.parse import quote
 
 from onmt.transforms import AVAILABLE_TRANSFORMS, Transform, register_transform
 
-import onmt_modular
 from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
 from onmt_modular.filtering.selection import count_or_share
 from onmt_modular.plugin.options import FILTERS
 from onmt_modular.storage import file_sha256, whole_file
 from onmt_modular.text.lines import line_writer, read_lines
+from onmt_modular.text.memories import is_memory
 from onmt_modular.training.corpus import VALID
 
 logger = logging.getLogger("onmt")
@@ -89,13 +89,14 @@ def filtered(corpus: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
     """A corpus's entry in `data`, after its filters have run in their order."""
     result = {**entry, "transforms": _without_filters(entry["transforms"])}
     for name in dict.fromkeys(filter(FILTERS.__contains__, entry["transforms"])):
-        if result.get("path_tgt") in (None, result.get("path_src")):
+        is_one_side = result.get("path_tgt") in (None, result.get("path_src"))
+        if result.get("lang") or (is_one_side and not is_memory(result.get("path_src") or "")):
             raise ModularError(f"{name} needs pairs, but the corpus '{corpus}' has no `path_tgt`.")
         kind, settings = name.removesuffix("_filter"), _settings(name, entry, opt)
         beside = opt.save_data or opt.save_model
         folder = Path(settings.pop("output", f"{beside}.filters"), quote(str(corpus), " "), kind)
         logger.info(f"Corpus '{corpus}': running {name}.")
-        found = getattr(onmt_modular, f"filter_{kind}")(
+        found = _function(name)(
             *(result["path_src"], result["path_tgt"], folder),
             encoding=result.get("encoding") or getattr(opt, "encoding", None) or "utf-8",
             **settings,
@@ -108,6 +109,14 @@ def filtered(corpus: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
             paths["path_align"] = _kept_alignments(result["path_align"], folder)
         result |= {key: _pinned(path) for key, path in paths.items()} | {"encoding": "utf-8"}
     return result
+
+
+def _function(name: str) -> Callable[..., Any]:
+    """Imported late, since every OpenNMT-py command loads this module."""
+    from onmt_modular.filtering.domain import filter_domain
+    from onmt_modular.filtering.quality import filter_quality
+
+    return filter_domain if name == FILTERS[0] else filter_quality
 
 
 def _settings(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
@@ -126,12 +135,10 @@ def _settings(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
     parsers = {"keep": count_or_share, "threshold": float, "terms": _truth}
     for key in settings.keys() & parsers.keys():
         try:
-            settings[key] = parsers[key](settings[key])  # type: ignore[operator]
+            settings[key] = parsers[key](settings[key])
         except ValueError:
             raise ModularError(f"`{prefix}{key}` cannot be {settings[key]}.") from None
-    if name == FILTERS[1]:
-        settings |= {key: getattr(opt, key) or None for key in ("src_lang", "tgt_lang")}
-    return settings
+    return settings | {key: getattr(opt, key) or None for key in ("src_lang", "tgt_lang")}
 
 
 def _truth(text: str) -> bool:

@@ -41,8 +41,11 @@ def train(opt: Any, device_id: int) -> None:
 
 
 def _train(opt: Any, device: torch.device) -> None:
-    section = DataSection(opt)
     earlier = load_checkpoint(opt.train_from) if opt.train_from else None
+    if earlier and not earlier.only_denoises:  # a translation memory must be told them
+        opt.src_lang = opt.src_lang or earlier.module.direction.source
+        opt.tgt_lang = opt.tgt_lang or earlier.module.direction.target
+    section = DataSection(opt)
     options = training_options(opt, section, earlier)
     is_first = rank_and_world_size()[0] == 0
     if not is_first:

@@ -8,7 +8,7 @@ from onmt.transforms import Transform, register_transform
 from onmt_modular.errors import ModularError, exit_on_error
 from onmt_modular.plugin.options import TOKENIZE
 from onmt_modular.text.codec import Codec
-from onmt_modular.weights.languages import Direction
+from onmt_modular.text.languages import Direction
 from onmt_modular.zoo.backbones import find_backbone
 from onmt_modular.zoo.catalog import Catalog
 

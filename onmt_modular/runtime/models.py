@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath, cache_folder, file_sha256
-from onmt_modular.weights.exported import is_export
+from onmt_modular.weights.exported import ExportDescription, is_export
 from onmt_modular.zoo.catalog import Catalog
 from onmt_modular.zoo.entry import DESCRIPTION
 from onmt_modular.zoo.index import is_name
@@ -103,6 +103,17 @@ def composed_folder(
                 if not is_zoo_name(model):
                     _remove_oldest(parent)
     return folder
+
+
+def model_languages(model: StrPath) -> tuple[str, str]:
+    if is_zoo_name(model):
+        source, target = os.fspath(model).partition("/")[0].split("-")
+        return source, target
+    if Path(model).is_dir():
+        direction = ExportDescription.load(Path(model)).direction
+    else:
+        direction = load_checkpoint(model).module.direction
+    return direction.source, direction.target
 
 
 def composed_folders(name: str) -> Path:

@@ -3,9 +3,10 @@
 import codecs
 import os
 import sys
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import IO, Any
 
 import webencodings
@@ -19,7 +20,15 @@ Pair = tuple[str, str]
 MAX_LINE_CHARACTERS = 1_000_000
 TOO_LONG = "\0"  # stands for such a line; no text holds it
 STANDARD_STREAM = "-"
+_EXTRACTED_AT_ONCE = 4096
 _BLOCK_BYTES = MAX_LINE_CHARACTERS  # so only a line that began in an earlier block can be too long
+
+
+class Extract(os.PathLike[str]):
+    """A path that stands for some lines inside a file of another format."""
+
+    @abstractmethod
+    def lines(self, encoding: str) -> Iterator[str]: ...
 
 
 def read_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
@@ -36,10 +45,13 @@ def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[list[str]]:
 
 def read_text(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -> Iterator[str]:
     """Runs of whole lines, each with its line feed. One that is too long is refused or marked."""
+    if isinstance(path, Extract):
+        yield from _extracted_text(path, encoding, mark_long)
+        return
     name = "standard input" if path == STANDARD_STREAM else path
     count, unfinished = 0, ""
     try:
-        for text in webencodings.iter_decode(_byte_blocks(path), _codec(encoding), "strict")[0]:
+        for text in webencodings.iter_decode(byte_blocks(path), _codec(encoding), "strict")[0]:
             if "\0" in text:
                 number = count + text.count("\n", 0, text.index("\0")) + 1
                 raise ModularError(
@@ -70,6 +82,15 @@ def read_text(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -
         raise ModularError(f"{name}: lines end in a carriage return (CR) alone. Save it with LF.")
     if unfinished:
         yield f"{last}\n"
+
+
+def _extracted_text(path: Extract, encoding: str, mark_long: bool) -> Iterator[str]:
+    numbered = enumerate(path.lines(encoding), 1)
+    while block := list(islice(numbered, _EXTRACTED_AT_ONCE)):
+        for number, line in () if mark_long else block:
+            check_length(line, f"{path}, segment {number}")
+        lines = (TOO_LONG if len(line) > MAX_LINE_CHARACTERS else line for _, line in block)
+        yield "\n".join([*lines, ""])
 
 
 def check_length(line: str, place: str) -> None:
@@ -120,7 +141,7 @@ def line_writer(path: StrPath) -> Iterator[LineWriter]:
         yield LineWriter(stream, interactive=False)
 
 
-def _byte_blocks(path: StrPath) -> Iterator[bytes]:
+def byte_blocks(path: StrPath) -> Iterator[bytes]:
     if path == STANDARD_STREAM:  # whatever has arrived, so that a pipe gets its answers at once
         yield from iter(lambda: os.read(sys.stdin.fileno(), _BLOCK_BYTES), b"")
         return

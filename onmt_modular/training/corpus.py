@@ -11,6 +11,7 @@ from os.path import abspath
 from onmt_modular.errors import ModularError
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import Pair, read_lines, read_pairs
+from onmt_modular.text.memories import UNKNOWN, Languages, one_side, pair_files
 
 VALID = "valid"
 
@@ -23,6 +24,7 @@ class CorpusFiles:
     weight: int = 1
     encoding: str = "utf-8"
     language: str | None = None  # of text to denoise
+    languages: Languages = UNKNOWN  # to take from a translation memory
 
     def absolute(self) -> "CorpusFiles":
         return replace(
@@ -31,8 +33,9 @@ class CorpusFiles:
 
     def rows(self) -> Iterator[tuple[str, ...]]:
         if self.target is None:
-            return zip(read_lines(self.source, self.encoding))
-        return read_pairs(self.source, self.target, self.encoding)
+            text = one_side(self.source, 0, (self.language, None))
+            return zip(read_lines(text, self.encoding))
+        return read_pairs(*pair_files(self.source, self.target, self.languages), self.encoding)
 
 
 class Corpus:

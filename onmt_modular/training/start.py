@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.languages import Direction
 from onmt_modular.training.corpus import Corpus, for_training
 from onmt_modular.training.new_backbone import (
     BERT,
@@ -19,7 +20,6 @@ from onmt_modular.training.task import Task
 from onmt_modular.weights.alignment_model import is_alignment_model
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.new_model import RANDOM
 from onmt_modular.weights.trans import initial_trans, trans_depth

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.languages import Direction
 from onmt_modular.training.corpus import Corpus, for_training
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.whole_model import WholeModel
 
 

@@ -9,10 +9,10 @@ from typing import Protocol
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.codec import Codec
+from onmt_modular.text.languages import Direction, base_language
 from onmt_modular.text.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Weights
 from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
-from onmt_modular.weights.languages import Direction, base_language
 from onmt_modular.weights.pickles import check_torch_file
 from onmt_modular.weights.readers.bart import Bart, M2m100, MBart
 from onmt_modular.weights.readers.marian import Marian

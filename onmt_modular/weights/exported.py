@@ -6,8 +6,8 @@ from pathlib import Path
 
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.text.codec import Codec
+from onmt_modular.text.languages import Direction, base_language
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
-from onmt_modular.weights.languages import Direction, base_language
 
 _FILE_NAME = "onmt_modular.json"
 _VERSION = 1

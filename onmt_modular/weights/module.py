@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from onmt_modular.text.languages import Direction
 from onmt_modular.weights.architecture import Arrays
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.reference import BackboneReference
 
 

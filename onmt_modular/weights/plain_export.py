@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.languages import Direction, language_token, task_prefix
 from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, TokenizerSettings
 from onmt_modular.weights.exported import ExportDescription, read_vocabularies
-from onmt_modular.weights.languages import Direction, language_token, task_prefix
 
 _MAX_POSITIONS = 512
 _KINDS = {"*.spm": "sentencepiece", "*.model": "sentencepiece", "tokenizer.json": "tokenizers"}

@@ -8,9 +8,9 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from onmt_modular.errors import ModularError, check_version
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Weights
-from onmt_modular.weights.languages import Direction
 
 DESCRIPTION, ARRAYS = "backbone.json", "backbone.safetensors"
 _VERSION = 1

@@ -14,7 +14,8 @@ _like_tgt = click.option("--like-tgt", metavar="FILE", help="The domain, in the 
 
 
 def _corpus(function: Callable[..., None]) -> Callable[..., None]:
-    function = click.argument("target", metavar="TGT")(options.encoding(function))
+    function = options.languages(options.encoding(function))
+    function = click.argument("target", metavar="[TGT]", required=False)(function)
     return click.argument("source", metavar="SRC")(function)
 
 
@@ -53,7 +54,10 @@ def _run(function: Callable[..., object], keep: str | None, **settings: Any) -> 
 
 @click.group("filter")
 def filter_group() -> None:
-    """Write kept.src, kept.tgt, scores.tsv and report.html. A second run reuses the scores."""
+    """Write kept.src, kept.tgt, scores.tsv and report.html. A second run reuses the scores.
+
+    SRC and TGT are line-aligned files, or SRC alone is a TMX, XLIFF, PO or TSV file.
+    """
 
 
 @filter_group.command()
@@ -74,7 +78,6 @@ def domain(**settings: Any) -> None:
 @click.option("--method", type=click.Choice(["cascade", "levenshtein"]), default="cascade")
 @click.option("--beam", type=click.IntRange(1), default=1, help="For levenshtein.")
 @_filter_options
-@options.languages
 @options.device
 @options.zoos
 def quality(**settings: Any) -> None:

@@ -62,7 +62,7 @@ def export(model: str, output: str, **settings: Any) -> None:
     click.echo(output)
 
 
-@click.command()
+@click.command(cls=options.PairCommand)
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @options.tests(required=True)
 @click.option("--json", "json_path", metavar="FILE", help="Write the scores as JSON too.")
@@ -82,7 +82,7 @@ def evaluate(
 
     for output in filter(None, (json_path, heat_map)):
         refuse_overwriting(output, [*models, *(path for test in tests for path in test[1:])])
-    test_sets = [scores.TestSet.read(*test, encoding) for test in tests]
+    test_sets = options.read_tests(tests, models[0], encoding)
     report = scores.evaluate(models, test_sets, **settings)
     click.echo(report, err=json_path == STANDARD_STREAM)
     if json_path:
@@ -97,7 +97,7 @@ def evaluate(
 @click.command()
 @click.argument("model")
 @click.argument("source", metavar="SRC")
-@click.argument("target", metavar="TGT")
+@click.argument("target", metavar="[TGT]", required=False)
 @click.option("--output", "-o", default=STANDARD_STREAM, metavar="FILE", help="For the links.")
 @click.option("--setting", type=click.Choice(["enc2trans", "enc2enc"]), default="enc2trans")
 @click.option("--mutual", is_flag=True, help="Keep a link only if both words choose it.")

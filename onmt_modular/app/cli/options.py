@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from onmt_modular.weights.exported import QUANTIZATIONS
+
+if TYPE_CHECKING:
+    from onmt_modular.evaluation.scores import TestSet
 
 zoos = click.option(
     "--zoo",
@@ -34,6 +37,31 @@ def languages(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+class PairCommand(click.Command):
+    """Lets one translation memory stand for the two files of `--test` or `--data`."""
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        from onmt_modular.text.memories import is_memory
+
+        filled = []
+        for at, word in enumerate(arguments):
+            is_source = arguments[:at][-2:-1] == ["--test"] or arguments[:at][-1:] == ["--data"]
+            following = "".join(arguments[at + 1 : at + 2])
+            filled += [word] * (
+                2 if is_source and is_memory(word) and not is_memory(following) else 1
+            )
+        return super().parse_args(context, filled)
+
+
+def read_tests(given: Sequence[tuple[str, str, str]], model: str, encoding: str) -> list["TestSet"]:
+    from onmt_modular.evaluation.scores import TestSet
+    from onmt_modular.runtime.models import model_languages
+    from onmt_modular.text.memories import UNKNOWN, is_memory
+
+    languages = model_languages(model) if any(is_memory(test[1]) for test in given) else UNKNOWN
+    return [TestSet.read(*test, encoding, languages) for test in given]
+
+
 def tests(required: bool) -> Any:
     return click.option(
         "--test",
@@ -42,7 +70,7 @@ def tests(required: bool) -> Any:
         multiple=True,
         required=required,
         metavar="NAME SRC REF",
-        help="A test set. Repeat it for more.",
+        help="A test set; one translation memory may stand for SRC REF. Repeat it for more.",
     )
 
 

@@ -61,7 +61,7 @@ def get(name: str, quantization: str, backbone: str | None, zoos: Zoos) -> None:
     click.echo(composed_folder(name, catalog, quantization, backbone))
 
 
-@zoo.command()
+@zoo.command(cls=options.PairCommand)
 @click.argument("model", metavar="CHECKPOINT")
 @click.option("--name", required=True, help="Such as en-de/law.")
 @click.option("--zoo", metavar="DIR", help="The zoo's folder. Default: your own zoo.")
@@ -77,9 +77,8 @@ def get(name: str, quantization: str, backbone: str | None, zoos: Zoos) -> None:
 def add(tests: tuple[tuple[str, str, str], ...], **settings: Any) -> None:
     """Publish a checkpoint, with a card, a profile for auto and a shortlist for --fast."""
     from onmt_modular.app.publishing import publish
-    from onmt_modular.evaluation.scores import TestSet
 
-    test_sets = [TestSet.read(*test, settings["encoding"]) for test in tests]
+    test_sets = options.read_tests(tests, settings["name"], settings["encoding"])
     given = {name: value for name, value in settings.items() if value is not None}
     click.echo(publish(tests=test_sets, **given))
 

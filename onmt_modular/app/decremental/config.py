@@ -4,12 +4,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.filtering.selection import Rule, count_or_share
 from onmt_modular.storage import StrPath
 from onmt_modular.text.lines import read_lines
+from onmt_modular.text.memories import is_memory
 
 _SET_BY_THE_RECIPE = ("data", "save_model", "src_lang", "tgt_lang")
 
@@ -22,6 +30,13 @@ class Files(_Section):
     path_src: Path
     path_tgt: Path
     encoding: str = "utf-8"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_memory_is_both(cls, given: Any) -> Any:
+        if isinstance(given, dict) and is_memory(str(given.get("path_src"))):
+            return {"path_tgt": given["path_src"], **given}
+        return given
 
     def reversed(self) -> "Files":
         return Files(path_src=self.path_tgt, path_tgt=self.path_src, encoding=self.encoding)

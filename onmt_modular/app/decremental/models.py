@@ -54,7 +54,9 @@ def trained(config: Config, stage: str, corpus: Files, pairs: int, backward: boo
         folder / f"test-{_digest(config.beam, test)}.json",
     )
     if not scores.is_file():
-        test_set = TestSet.read("test", test.path_src, test.path_tgt, test.encoding)
+        test_set = TestSet.read(
+            "test", test.path_src, test.path_tgt, test.encoding, (languages[0], languages[1])
+        )
         _save(
             scores,
             evaluate([checkpoint], [test_set], beam=config.beam, device=config.device).to_dict(),

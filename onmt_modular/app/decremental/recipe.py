@@ -1,6 +1,7 @@
 """Filter by domain, train both ways, filter by quality with those models, and train again."""
 
 import sys
+from typing import Any
 
 from onmt_modular.app.decremental.config import Config, Files
 from onmt_modular.app.decremental.models import trained
@@ -18,7 +19,10 @@ def run_decremental(config_path: StrPath) -> Outcome:
     """Whatever an earlier run finished with the same data and options is not done again."""
     config = Config.read(config_path)
     pool, folder, test = config.pool, config.output, config.test or config.valid
-    TestSet.read("test", test.path_src, test.path_tgt, test.encoding)
+    languages: dict[str, Any] = {"src_lang": config.src_lang, "tgt_lang": config.tgt_lang}
+    TestSet.read(
+        "test", test.path_src, test.path_tgt, test.encoding, (config.src_lang, config.tgt_lang)
+    )
 
     def stage(name: str, corpus: Files, pairs: int) -> Stage:
         models = [trained(config, name, corpus, pairs, backward) for backward in (False, True)]
@@ -28,6 +32,7 @@ def run_decremental(config_path: StrPath) -> Outcome:
             like_tgt=test.path_tgt,
             encoding=corpus.encoding,
             like_encoding=test.encoding,
+            **languages,
         )
         return Stage(name, pairs, distances, models)
 
@@ -39,8 +44,11 @@ def run_decremental(config_path: StrPath) -> Outcome:
 
     with sole_writer(folder):
         in_domain = filter_domain(
-            *(pool.path_src, pool.path_tgt, folder / "domain"),
+            pool.path_src,
+            pool.path_tgt,
+            folder / "domain",
             encoding=pool.encoding,
+            **languages,
             **config.domain.keywords(),
         )
         first = after("domain", in_domain)

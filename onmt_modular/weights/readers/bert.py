@@ -13,7 +13,7 @@ from onmt_modular.weights.architecture import Array, Arrays
 from onmt_modular.weights.readers.pretrained import Pretrained
 from onmt_modular.weights.readers.tensors import Tensors
 
-_DEFAULTS = {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "type_vocab_size": 2}
+_DEFAULTS: dict[str, Any] = {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "type_vocab_size": 2}
 _SIZES = (
     *("hidden_size", "num_attention_heads", "num_hidden_layers"),
     *("intermediate_size", "max_position_embeddings", "vocab_size"),

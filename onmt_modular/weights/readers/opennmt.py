@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Activation, Architecture, Array, Arrays, Weights
-from onmt_modular.weights.languages import Direction
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.positions import sinusoids
 from onmt_modular.weights.readers.opennmt_tokenizer import read_tokenizer

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from onmt_modular.text.languages import Direction, task_prefix
 from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights
-from onmt_modular.weights.languages import Direction, task_prefix
 from onmt_modular.weights.readers.pretrained import Pretrained
 
 _SENTENCEPIECE, _TOKENIZERS = "spiece.model", "tokenizer.json"

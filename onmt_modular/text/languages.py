@@ -1,5 +1,6 @@
 """A direction of translation, and the names that backbones use for its languages."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -39,6 +40,14 @@ def english_name(code: str) -> str:
     if name is None:
         raise ModularError(f"'{code}' is not a language code. Use one such as en, de or zh.")
     return str(name)
+
+
+def is_language_code(text: str) -> bool:
+    """Such as de, DE or de-AT, but not a word such as No."""
+    from babel import Locale
+
+    is_shaped = re.fullmatch(r"([a-z]{2}|[A-Z]{2})([-_]\w{2,4}){0,2}", text)
+    return bool(is_shaped) and base_language(text) in Locale("en").languages
 
 
 def task_prefix(direction: Direction) -> str:
