@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/onmt_modular demo
 
 test: install
-	$(BIN)/pytest -m "not packaging and not large"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not packaging and not large"
 
 test-large: install
 	$(BIN)/pytest -m large

@@ -7,6 +7,8 @@ import pytest
 import yaml
 from helpers import ROOT, run
 
+from onmt_modular.app.decremental.config import Config
+
 CONFIGS = {
     str(path.relative_to(ROOT)): path.read_text()
     for path in ROOT.glob("yaml_configs/**/*.yaml")
@@ -20,12 +22,23 @@ CONFIGS = {
 TINY = {"hidden_size": 16, "heads": 2, "transformer_ff": 16}
 
 
+def content(path):
+    if path.endswith(".tmx"):
+        variants = (f'<tuv lang="{code}"><seg>red cat</seg></tuv>' for code in ("en", "de"))
+        return f"<tmx><tu>{''.join(variants)}</tu></tmx>".encode()
+    return (
+        "Guten Morgen.\nDer Hund schläft.\n".encode()
+        if ".de" in path
+        else b"Good morning.\nThe dog sleeps.\n"
+    )
+
+
 def train_a_step(config, folder):
     for section in (config, *config["data"].values()):
         for path in filter(None, map(section.get, ("path_src", "path_tgt", "domain_like_src"))):
             assert not path.startswith(("/", ".."))
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(gzip.compress(b"red cat\nblue dog\n"))
+            (folder / path).write_bytes(gzip.compress(content(path)))
     small = {"train_steps": 1, "accum_count": 1} | (
         TINY if config.get("backbone") == "random" else {}
     )
@@ -60,3 +73,11 @@ def test_a_config_trains_from_relative_paths(name, backbones, berts, tmp_path, m
     elif "src_subword_model" in config:
         train_a_step(pretraining_for(config["src_subword_model"]), tmp_path)
     train_a_step(config, tmp_path)
+
+
+def test_the_recipe_that_the_docs_show_reads(tmp_path):
+    [text] = re.findall(
+        r"```yaml\n(src_lang.*?)```", (ROOT / "docs/filtering.md").read_text(), re.DOTALL
+    )
+    (tmp_path / "law.yaml").write_text(text)
+    assert Config.read(tmp_path / "law.yaml").epochs == 2

@@ -11,7 +11,9 @@ from helpers import ROOT, T5_SMALL, lines_of, toy_config
 pytestmark = pytest.mark.packaging
 
 
-def test_a_wheel_trains_translates_and_uninstalls(tmp_path, backbones, toy_data, empty_cache):
+def test_a_wheel_trains_translates_and_uninstalls(
+    tmp_path, backbones, berts, mixed, toy_data, empty_cache
+):
     def call(program, *arguments, text=""):
         command = [tmp_path / "env/bin" / program, *map(str, arguments)]
         environment = {name: v for name, v in os.environ.items() if name != "PYTHONPATH"}
@@ -46,6 +48,14 @@ def test_a_wheel_trains_translates_and_uninstalls(tmp_path, backbones, toy_data,
         whole = toy_config(tmp_path, backbones["bart"], toy_data, train_backbone=True)
         call("onmt_train", "-config", whole)
         assert call("onmt_modular", "translate", "model_step_4.pt", "-i", "in").endswith("\n")
+        call("onmt_train", "-config", toy_config(tmp_path, None, toy_data, **berts))
+        assert call("onmt_modular", "translate", "model_step_4.pt", "-i", "in").endswith("\n")
+        like = ("--like-src", mixed.like[0], "--keep", 20)
+        assert "Kept 20 of" in call(
+            "onmt_modular", "filter", "domain", *mixed.files, *like, "-o", "a"
+        )
+        judged = ("a/kept.src", "a/kept.tgt", "--forward", "en-de/base", "-o", "b")
+        assert "of 20 pairs" in call("onmt_modular", "filter", "quality", *judged)
         assert call("onmt_modular", "zoo", "verify", "en-de/law") == "en-de/law: ok\n"
         app = next(tmp_path.glob("env/lib/*/site-packages/onmt_modular/app"))
         assert (app / "page/index.html").is_file() and (app / "sample/train.en").is_file()
