@@ -67,7 +67,8 @@ def main() -> None:
 
 @main.command("precision")
 @click.argument("data", type=Path)
-def compare_precision(data: Path) -> None:
+@click.option("--peer", "chosen", multiple=True, default=("fastText", "DSIR", "Moore-Lewis"))
+def compare_precision(data: Path, chosen: tuple[str, ...]) -> None:
     files = {domain: data / f"de-en/{domain}/valid.en.gz" for domain in TUNED + UNTUNED}
     samples = {domain: list(read_lines(path)) for domain, path in files.items()}
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,7 +77,9 @@ def compare_precision(data: Path) -> None:
         own = [ours(folder / "en", folder / "de", labels == d, like_src=files[d]) for d in files]
         rows = dict(zip(["ours", "F1, automatic", "F1, best"], np.transpose(own), strict=True))
         whole, tuning = peer_scorers(pool), labels[::TUNING_SHARE]
-        for name, (score, grid) in peer_scorers(pool[::TUNING_SHARE]).items():
+        tuned_on = peer_scorers(pool[::TUNING_SHARE])
+        for name in chosen:
+            score, grid = tuned_on[name]
             found = [
                 np.mean([precision(score(samples[d], **each), tuning == d) for d in TUNED])
                 for each in grid

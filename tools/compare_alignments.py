@@ -28,7 +28,11 @@ def systems(language: str, target_bert: str, depth: int) -> dict[str, dict]:
     }
     if language == "nb":
         depths = {"enc_layers": depth, "dec_layers": 2 * depth}
-        return {**found, "transformer": {"backbone": "random", **BERT_BASE, **depths}}
+        return {
+            "transformer": {"backbone": "random", **BERT_BASE, **depths},
+            "random-output": {**found["random"], "output_bert": "random"},
+            **found,
+        }
     return {
         **found,
         "source": {**berts, "alignment_bert": ENGLISH, "output_bert": MULTILINGUAL},

@@ -25,7 +25,7 @@ FASTTEXT_GRID = [
 ]
 DSIR_GRID = [
     {"buckets": buckets, "per_word": per_word, "floor": floor}
-    for buckets, per_word, floor in product((10_000, 1_000_000), (0, 0.5, 1), (1e-8, 1e-6, 1e-5))
+    for buckets, per_word, floor in product((10_000, 1_000_000), (0, 0.5, 1), (1e-8, 1e-6, 1e-5, 1e-4))
 ]
 MOORE_LEWIS_GRID = [
     {"order": order, "least_count": count, "general": general}
@@ -51,9 +51,10 @@ def train_fasttext(sample: Sequence[str], pool: Sequence[str], negatives: int, *
 
 
 def fasttext_scores(model, lines: Sequence[str]) -> np.ndarray:
-    labels, chances = model.f.multilinePredict([f"{line}\n" for line in lines], 2, 0.0, "strict")
-    odds = np.log(np.array(chances)) @ [1, -1]
-    return np.where([first == "__label__in" for first, _ in labels], odds, -odds)
+    labels, chances = model.f.multilinePredict([f"{line}\n" for line in lines], 1, 0.0, "strict")
+    chances = np.concatenate(chances).astype(float)  # each has 1e-5 added
+    odds = np.log(chances / np.maximum(1.00002 - chances, 1e-9))
+    return np.where([label == "__label__in" for (label,) in labels], odds, -odds)
 
 
 class Dsir:

@@ -19,13 +19,13 @@ from onmt_modular.filtering.strings import SLOTS, Strings
 
 Numbers = NDArray[np.floating[Any]]
 Chosen = NDArray[np.bool_]  # for each line of the corpus
-Choose = Callable[["_Round", Numbers], Chosen]
+Choose = Callable[["_Round", Numbers], Chosen | None]  # None ends the rounds before this one
 
 _UNSEEN = 0.3  # added to each count
 _EMPHASIS = 1.3  # a few telling strings outweigh many slight ones
 _LEVELS = 256  # in a weight of 1
 _LENGTH_CLASSES, _RAREST_LENGTH = 24, 0.003
-_MOST_ROUNDS, _SETTLED = 8, 0.08
+_MOST_ROUNDS, _SETTLED, _LARGE_SHARE = 8, 0.08, 0.1
 _LEAST_REST = 20_000  # strings
 _FEWEST_TO_JUDGE, _FEWEST_TO_LEARN = 10, 200  # lines of the sample, and of the corpus
 _TERM_SEED = 0.02  # of the corpus: the lines richest in terms
@@ -120,13 +120,17 @@ def learn_index(domain: bytes, corpus: bytes, is_terms: bool) -> tuple[Frequency
         if is_terms
         else _by_sample(sample, given, split, can_judge, can_learn)
     )
-    for _ in range(_MOST_ROUNDS * can_learn):
+    for number in range(_MOST_ROUNDS * can_learn):
         before = np.count_nonzero(chosen)
         if before in (0, len(chosen)):
             break
-        split = _Round(pool, chosen, len(given), by_length)
-        chosen = choose(split, split.corpus_scores(given + split.chosen))
-        if abs(np.count_nonzero(chosen) - before) <= _SETTLED * before:
+        trial = _Round(pool, chosen, len(given), by_length)
+        if (better := choose(trial, trial.corpus_scores(given + trial.chosen))) is None:
+            break
+        split, chosen = trial, better
+        # A large domain is part of its own contrast at first, and is slow to start growing.
+        may_settle = number > 0 or chosen.mean() < _LARGE_SHARE
+        if may_settle and abs(np.count_nonzero(chosen) - before) <= _SETTLED * before:
             break
     final = split.weights(given + split.chosen, less_rest=not can_learn)
     weights = np.zeros(SLOTS, np.int16)
@@ -149,10 +153,17 @@ def _by_sample(
     covered = first.corpus.coverage(given > 0)
     apparent = min(1, np.mean(covered > np.quantile(sample.coverage(given > 1), 0.25)) / 0.75)
 
-    def choose(split: _Round, scores: Numbers) -> Chosen:
+    last_share, last_missed = 1.0, 1.0
+
+    def choose(split: _Round, scores: Numbers) -> Chosen | None:
+        nonlocal last_share, last_missed
         # Lines of one sample share documents, so it is judged by the corpus's counts alone.
         held_out = sample.scores(split.weights(split.chosen), split.by_length)
-        share = _best_share(held_out, split.corpus_scores(split.chosen))
+        share, missed = _best_share(held_out, split.corpus_scores(split.chosen))
+        # Growth that finds little more of the sample is drifting into a neighbouring domain.
+        if share > 1.15 * last_share and missed > min(0.92 * last_missed, 0.27):
+            return None
+        last_share, last_missed = share, missed
         # If the corpus has none of the domain, any share would do; the floor keeps it small.
         return (scores >= np.quantile(scores, 1 - share)) & (scores > floor)
 
@@ -177,14 +188,15 @@ def _by_terms(richness: Numbers, can_learn: bool) -> tuple[Chosen, Choose]:
     return (richness >= np.quantile(richness, 1 - _TERM_SEED) * can_learn) & (richness > 0), choose
 
 
-def _best_share(domain: Numbers, corpus: Numbers) -> float:
-    """Recall squared over the share kept is precision times recall, up to a constant."""
+def _best_share(domain: Numbers, corpus: Numbers) -> tuple[float, float]:
+    """And how much of the domain it misses. Recall² over share is precision times recall, scaled."""
     recall = 1 - np.arange(len(domain)) / len(domain)
     share = (len(corpus) + 1 - np.searchsorted(np.sort(corpus), np.sort(domain))) / (
         len(corpus) + 1
     )
     recall -= 2 * np.sqrt(recall * (1 - recall) / len(domain))  # a small sample's luck
-    return float(share[np.argmax(recall**2 / share * (recall > _LEAST_RECALL))])
+    best = np.argmax(recall**2 / share * (recall > _LEAST_RECALL))
+    return float(share[best]), float(1 - recall[best])
 
 
 def _richest_share(scores: Numbers, richness: Numbers) -> float:

@@ -54,5 +54,5 @@ class Outcome:
                 axes.plot(list(model.curve), list(model.curve.values()), "o-", label=stage.name)
             axes.set(title=model.direction, xlabel="steps", ylabel="BLEU on valid")
             axes.set_xlim(left=0)
-            axes.legend()
+            axes.legend(loc="lower right")
         save_figure(figure, self.folder / _CURVES)
