@@ -25,7 +25,9 @@ FASTTEXT_GRID = [
 ]
 DSIR_GRID = [
     {"buckets": buckets, "per_word": per_word, "floor": floor}
-    for buckets, per_word, floor in product((10_000, 1_000_000), (0, 0.5, 1), (1e-8, 1e-6, 1e-5, 1e-4))
+    for buckets, per_word, floor in product(
+        (10_000, 1_000_000), (0, 0.5, 1), (1e-8, 1e-6, 1e-5, 1e-4)
+    )
 ]
 MOORE_LEWIS_GRID = [
     {"order": order, "least_count": count, "general": general}

@@ -89,7 +89,7 @@ class _Round:
         if imagined:
             outside += (inside + 1) * np.float32(imagined / _LEAST_REST / 2)
         ratios = np.log((inside + np.float32(_UNSEEN)) / (outside + np.float32(_UNSEEN)))
-        result: Numbers = ratios * np.abs(ratios) ** np.float32(_EMPHASIS - 1)
+        result: Numbers = ratios * np.exp(np.log(np.abs(ratios) + 1e-20) * (_EMPHASIS - 1))
         return result
 
     def corpus_scores(self, domain: Numbers) -> Numbers:
@@ -189,7 +189,7 @@ def _by_terms(richness: Numbers, can_learn: bool) -> tuple[Chosen, Choose]:
 
 
 def _best_share(domain: Numbers, corpus: Numbers) -> tuple[float, float]:
-    """And how much of the domain it misses. Recall² over share is precision times recall, scaled."""
+    """And how much of the domain it misses. Recall² over share goes as precision times recall."""
     recall = 1 - np.arange(len(domain)) / len(domain)
     share = (len(corpus) + 1 - np.searchsorted(np.sort(corpus), np.sort(domain))) / (
         len(corpus) + 1

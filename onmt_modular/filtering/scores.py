@@ -21,8 +21,11 @@ ROW = np.dtype([("score", "<i4"), ("reason", "u1"), ("by_model", "?")])
 Scores = NDArray[np.void]
 
 _VERSION = 1
-# The first bytes of white space, of invisible characters and of the mark for a long line.
-_MAY_START_BLANK = np.isin(np.arange(256), [*range(33), 0x7F, 0xC2, 0xE2, 0xEF])
+# Bytes that start or end white space, an invisible character or the mark for a long line.
+_MAY_START_BLANK = np.isin(np.arange(256), [*range(33), 0x7F, 0xC2, 0xE2, 0xE3, 0xEF])
+_MAY_END_BLANK = np.isin(
+    np.arange(256), [*range(33), *range(0x7F, 0x8C), 0x9F, 0xA0, 0xA8, 0xA9, 0xAD, 0xAF, 0xBF]
+)
 
 
 class Reason(IntEnum):
@@ -50,9 +53,10 @@ def unusable(shard: Shard) -> dict[int, Reason]:
     """The pairs with a side that is blank or too long."""
     found = {}
     for side in shard:
-        firsts = np.frombuffer(side.text, np.uint8)[side.bounds[:-1]]
-        wide_space = (firsts == 0xE3) & (np.diff(side.bounds) < 32)
-        for line in np.flatnonzero(_MAY_START_BLANK[firsts] | wide_space).tolist():
+        codes = np.frombuffer(side.text, np.uint8)
+        suspects = np.flatnonzero(_MAY_START_BLANK[codes[side.bounds[:-1]]])
+        lasts = np.maximum(side.bounds[suspects + 1] - 2, side.bounds[suspects])
+        for line in suspects[_MAY_END_BLANK[codes[lasts]]].tolist():
             if side[line] == TOO_LONG:
                 found[line] = Reason.TOO_LONG
             elif not clean(side[line]):

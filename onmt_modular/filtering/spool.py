@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onmt_modular.errors import ModularError
 from onmt_modular.filtering.processes import local_processes
 from onmt_modular.storage import StrPath
-from onmt_modular.text.lines import STANDARD_STREAM, Pair, read_text, unequal_lengths
+from onmt_modular.text.lines import STANDARD_STREAM, Pair, read_utf8, unequal_lengths
 
 _SHARDS = 8  # at least, so that a small corpus still spreads over workers
 _SHARD_BYTES = 16 << 20
@@ -62,8 +62,8 @@ class SpooledSide:
         digest, lines = hashlib.sha256(), 0
         with open(path, "wb") as texts, open(path.with_suffix(".bounds"), "wb") as bounds:
             bounds.write(bytes(8))
-            for text in read_text(source, encoding, mark_long=True):
-                block = Lines.of(text.encode())
+            for text in read_utf8(source, encoding, mark_long=True):
+                block = Lines.of(text)
                 bounds.write((block.bounds[1:] + texts.tell()).data)
                 texts.write(block.text)
                 digest.update(block.text)

@@ -54,7 +54,7 @@ class Strings:
     @classmethod
     def in_parts(cls, lines: Lines) -> list[bytes]:
         cuts = np.flatnonzero(np.diff(lines.bounds // _BYTES_AT_ONCE)) + 1
-        edges = np.unique([0, *lines.bounds[cuts], len(lines.text)]).tolist()
+        edges = sorted({0, *lines.bounds[cuts].tolist(), len(lines.text)})
         return list(map(lines.text.__getitem__, map(slice, edges, edges[1:])))
 
     def sums(self, table: NDArray[np.int16]) -> NDArray[np.int64]:

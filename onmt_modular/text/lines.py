@@ -44,30 +44,35 @@ def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[list[str]]:
 
 
 def read_text(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -> Iterator[str]:
+    return map(bytes.decode, read_utf8(path, encoding, mark_long))
+
+
+def read_utf8(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -> Iterator[bytes]:
     """Runs of whole lines, each with its line feed. One that is too long is refused or marked."""
     if isinstance(path, Extract):
-        yield from _extracted_text(path, encoding, mark_long)
+        yield from _extracted(path, encoding, mark_long)
         return
     name = "standard input" if path == STANDARD_STREAM else path
-    count, unfinished = 0, ""
+    count, unfinished = 0, b""
     try:
-        for text in webencodings.iter_decode(byte_blocks(path), _codec(encoding), "strict")[0]:
-            if "\0" in text:
-                number = count + text.count("\n", 0, text.index("\0")) + 1
+        for block in _as_utf8(byte_blocks(path), encoding):
+            if b"\0" in block:
+                number = count + block.count(b"\n", 0, block.index(b"\0")) + 1
                 raise ModularError(
                     f"{name}, line {number}: holds a NUL character, so it is not plain text. "
                     "If it is UTF-16 without a byte-order mark, set `encoding` to utf-16-le."
                 )
-            first, end = text.find("\n"), text.rfind("\n") + 1
-            if unfinished != TOO_LONG:
-                unfinished += text[:first] if end else text
-            if mark_long and len(unfinished) > MAX_LINE_CHARACTERS and "\r" not in unfinished[:-1]:
-                unfinished = TOO_LONG
-            check_length(unfinished, f"{name}, line {count + 1}")
+            first, end = block.find(b"\n"), block.rfind(b"\n") + 1
+            if unfinished != TOO_LONG.encode():
+                unfinished += block[:first] if end else block
+            if len(line := unfinished.decode(errors="ignore")) > MAX_LINE_CHARACTERS:
+                if not mark_long or (count == 0 and "\r" in line[:-1]):
+                    check_length(line, f"{name}, line {count + 1}")
+                unfinished = TOO_LONG.encode()
             if end:
-                whole, unfinished = unfinished + text[first:end], text[end:]
-                count += whole.count("\n")
-                yield whole.replace("\r\n", "\n") if "\r" in whole else whole
+                whole, unfinished = unfinished + memoryview(block)[first:end], block[end:]
+                count += whole.count(b"\n")
+                yield whole.replace(b"\r\n", b"\n") if b"\r" in whole else whole
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, "replace")
         number = count + before.count("\n") + 1
@@ -77,20 +82,36 @@ def read_text(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -
         ) from None
     except UnicodeError as error:
         raise ModularError(f"{name}: {error}. Try the `encoding` utf-16-le.") from None
-    last = unfinished.removesuffix("\r")
-    if count == 0 and "\r" in last:
+    last = unfinished.removesuffix(b"\r")
+    if count == 0 and b"\r" in last:
         raise ModularError(f"{name}: lines end in a carriage return (CR) alone. Save it with LF.")
     if unfinished:
-        yield f"{last}\n"
+        yield last + b"\n"
 
 
-def _extracted_text(path: Extract, encoding: str, mark_long: bool) -> Iterator[str]:
+def _as_utf8(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    """UTF-8 is checked and passed on, since encoding it again is a large part of filtering."""
+    unsent: list[bytes] = []
+
+    def noted(block: bytes) -> bytes:
+        unsent.append(block)
+        return block
+
+    texts, found = webencodings.iter_decode(map(noted, blocks), _codec(encoding), "strict")
+    is_utf8, mark = found.codec_info.name == "utf-8", codecs.BOM_UTF8
+    for text in texts:
+        yield b"".join(unsent).removeprefix(mark) if is_utf8 else text.encode()
+        unsent.clear()
+        mark = b""
+
+
+def _extracted(path: Extract, encoding: str, mark_long: bool) -> Iterator[bytes]:
     numbered = enumerate(path.lines(encoding), 1)
     while block := list(islice(numbered, _EXTRACTED_AT_ONCE)):
         for number, line in () if mark_long else block:
             check_length(line, f"{path}, segment {number}")
         lines = (TOO_LONG if len(line) > MAX_LINE_CHARACTERS else line for _, line in block)
-        yield "\n".join([*lines, ""])
+        yield "\n".join([*lines, ""]).encode()
 
 
 def check_length(line: str, place: str) -> None:

@@ -1,5 +1,6 @@
 """Commands that filter and measure corpora."""
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -67,6 +68,7 @@ def filter_group() -> None:
 @_filter_options
 def domain(**settings: Any) -> None:
     """Keep the pairs that read like a sample of text or a list of terms."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin
     from onmt_modular.filtering.domain import filter_domain
 
     _run(filter_domain, **settings)
