@@ -85,7 +85,10 @@ def test_each_format_gives_its_translated_segments_either_way_round(name, tmp_pa
 
 def test_without_languages_a_file_is_read_in_its_own_direction(tmp_path):
     plain = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
-    for name, text in {"a.tmx": TMX, "a.tsv": plain, "b.tsv": f"Source\tTarget\n{plain}"}.items():
+    rows = [("en", "de"), *([cell.replace('"', '""') for cell in pair] for pair in PAIRS)]
+    quoted = "".join(f'"{source}"\t"{target}"\n' for source, target in rows)
+    files = {"a.tmx": TMX, "a.tsv": plain, "b.tsv": f"Title\t\nSource\tTarget\n{plain}"}
+    for name, text in (files | {"c.tsv": quoted}).items():
         (tmp_path / name).write_text(text, encoding="utf-8")
         assert read(tmp_path / name, (None, None)) == PAIRS
 

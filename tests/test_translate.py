@@ -209,3 +209,11 @@ def test_a_containers_quota_limits_the_cores(tmp_path, quota, one_core):
     unlimited = available_cores(tmp_path)
     (tmp_path / "cpu.max").write_text(quota)
     assert available_cores(tmp_path) == (1 if one_core else unlimited)
+
+
+def test_loading_a_model_leaves_torch_its_threads():
+    code = (
+        "import torch, onmt_modular; torch.set_num_threads(2); torch.ones(9).sum()\n"
+        "onmt_modular.Translator('en-de/base'); print(torch.get_num_threads())"
+    )
+    assert spawn("python", "-c", code).stdout == "2\n"

@@ -139,7 +139,7 @@ def run(folders: list[Path], methods: list[str], seconds: int, lines: int, threa
             settings = (folder.name, method, RATES[method], seconds, lines, threads)
             path = RESULTS / f"{'-'.join(map(str, settings))}.json"
             if not path.is_file():
-                torch.set_num_threads(threads)  # loading a CTranslate2 model resets them
+                torch.set_num_threads(threads)
                 result = train_and_translate(folder, method, seconds, test.sources)
                 with whole_file(path) as draft:
                     draft.write_text(json.dumps(result))

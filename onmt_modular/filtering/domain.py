@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from onmt_modular.errors import ModularError
-from onmt_modular.filtering.frequency_index import FrequencyIndex, learn_index
+from onmt_modular.filtering.frequency_index import FrequencyIndex
 from onmt_modular.filtering.report import FilterResult
 from onmt_modular.filtering.run import Fitted, run_filter
 from onmt_modular.filtering.scores import Reason, Scores, rows
 from onmt_modular.filtering.selection import Rule
+from onmt_modular.filtering.self_training import learn_index
 from onmt_modular.filtering.spool import Shard, Spool
 from onmt_modular.filtering.terms import is_term_list
 from onmt_modular.storage import StrPath

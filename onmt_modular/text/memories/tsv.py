@@ -12,29 +12,33 @@ from onmt_modular.text.memories.sides import fitting, is_reversed
 
 _SIDE_NAMES = (("source", "src"), ("target", "tgt", "trg", "translation"))
 # As a spreadsheet saves a cell that holds a quote. A plain "sentence" keeps its quotes.
-_QUOTED = re.compile(r'"((?:[^"]*"")+[^"]*)"')
+_QUOTED_FOR_A_QUOTE = re.compile(r'"((?:[^"]*"")+[^"]*)"')
+_QUOTED = re.compile(r'"(.*)"')  # where even the header's cells are
 
 
 def pairs(path: StrPath, languages: Languages, encoding: str) -> Iterator[Pair]:
-    columns, width = None, 0
+    columns, width, quoted = None, 0, _QUOTED_FOR_A_QUOTE
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not line.strip():
             continue
         cells = line.split("\t")
         if columns is None:
+            if len(cells) > 1 and sum(map(bool, cells)) < 2:  # a title
+                continue
             header, width = (
                 _header([cell.strip(' "') for cell in cells], languages, path),
                 len(cells),
             )
             columns, width = (header, width) if header else ((0, 1), 2)
             if header:
+                quoted = _QUOTED if _QUOTED.fullmatch(cells[header[0]]) else quoted
                 continue
         if len(cells) <= max(columns) or any(cells[width:]):
             raise ModularError(
                 f"{path}, line {number}: {len(cells)} column(s), not {width}. Each line needs "
                 "a source, a tab and a target, or line 1 must name the columns' languages."
             )
-        yield _unquoted(cells[columns[0]]), _unquoted(cells[columns[1]])
+        yield _unquoted(cells[columns[0]], quoted), _unquoted(cells[columns[1]], quoted)
 
 
 def _header(cells: list[str], languages: Languages, path: StrPath) -> tuple[int, int] | None:
@@ -57,6 +61,6 @@ def _header(cells: list[str], languages: Languages, path: StrPath) -> tuple[int,
     return cells.index(chosen[0]), cells.index(chosen[1])
 
 
-def _unquoted(cell: str) -> str:
-    quoted = _QUOTED.fullmatch(cell)
+def _unquoted(cell: str, pattern: re.Pattern[str]) -> str:
+    quoted = pattern.fullmatch(cell)
     return quoted[1].replace('""', '"') if quoted else cell
