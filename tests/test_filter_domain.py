@@ -20,7 +20,7 @@ from helpers import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onmt_modular import filter_domain
+from onmt_modular import ModularError, filter_domain
 from onmt_modular.filtering import score_table, scores
 from onmt_modular.filtering.selection import Rule, Selection
 from onmt_modular.filtering.spool import Spool
@@ -231,3 +231,17 @@ def test_one_sentence_is_enough_to_rank(mixed, tmp_path):
     )
     filter_domain(*mixed.files, tmp_path, like_src=like, keep=50)
     assert sum(pair in mixed.bees for pair in kept_pairs(tmp_path)) >= 45
+
+
+def test_a_file_is_copied_only_if_it_is_not_clean_and_may_not_change(tmp_path):
+    lines = [f"line {number}" for number in range(300_000)]
+    clean, late = (
+        write_lines(tmp_path / "a", lines),
+        write_lines(tmp_path / "b", [*lines[:-1], "end\r"]),
+    )
+    spool = Spool.write(clean, late, "utf-8", tmp_path, workers=1)
+    assert spool.sides[0].path == clean and spool.sides[1].path != late
+    assert [side.decoded() for side in spool.read(range(300_000))] == [lines, [*lines[:-1], "end"]]
+    write_lines(clean, lines[::-1])
+    with pytest.raises(ModularError, match="changed"):
+        spool.read(range(1))

@@ -30,7 +30,8 @@ SETTINGS = {
 
 @click.command(help=__doc__)
 @click.argument("data", type=Path)
-def main(data: Path) -> None:
+@click.option("--setting", "chosen", multiple=True, default=("forward", "backward", "both"))
+def main(data: Path, chosen: tuple[str, ...]) -> None:
     base, _ = (composed_folder(name, Catalog()) for _, name in (FORWARD, BACKWARD))
     news = spoil(list(read_pairs(*(data / f"de-en/news/test.{s}.gz" for s in ("en", "de")))), 0.25)
     crawl = [data / f"quality/paracrawl/labelled.{side}.gz" for side in ("en", "de")]
@@ -47,7 +48,7 @@ def main(data: Path) -> None:
             peer = [sys.executable, ROOT / "tools/peer_translate.py", "greedy", base, files[0]]
             seconds, _ = measured([*peer, folder / "translated", available_cores()])
             rows.append([corpus, "greedy translation", round(pairs / seconds)])
-            for name in SETTINGS if corpus == "news" else ["forward"]:
+            for name in chosen if corpus == "news" else ["forward"]:
                 output = folder / f"{corpus}-{name}"
                 command = [Path(sys.executable).with_name("onmt_modular"), "filter", "quality"]
                 seconds, _ = measured([*command, *files, *SETTINGS[name], "-o", output])

@@ -20,7 +20,7 @@ import numpy as np
 FASTTEXT_GRID = [
     {"negatives": negatives, "wordNgrams": ngrams, "epoch": epoch, "lr": rate}
     for negatives, ngrams, (epoch, rate) in product(
-        (20, 4), (2, 1), ((5, 0.5), (15, 0.2), (3, 0.1))
+        (4, 20), (1, 2), ((3, 0.1), (5, 0.5), (15, 0.2))
     )
 ]
 DSIR_GRID = [

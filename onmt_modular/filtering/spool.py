@@ -1,6 +1,7 @@
-"""A corpus, read and checked once into scratch files, from which any run of lines is quick."""
+"""A corpus, checked and indexed once, so that any run of lines is quick to read."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,35 +54,49 @@ def decoded_pairs(shard: Shard) -> list[Pair]:
 
 @dataclass(frozen=True)
 class SpooledSide:
-    path: Path
+    path: Path  # the user's own file, if that is clean UTF-8; else a copy that is
+    bounds_path: Path
     lines: int
     sha256: str
+    written_at: int
 
     @classmethod
-    def write(cls, source: StrPath, encoding: str, path: Path) -> "SpooledSide":
-        digest, lines = hashlib.sha256(), 0
-        with open(path, "wb") as texts, open(path.with_suffix(".bounds"), "wb") as bounds:
+    def write(cls, source: StrPath, encoding: str, copy: Path) -> "SpooledSide":
+        digest, lines, size = hashlib.sha256(), 0, 0
+        original = Path(source if os.path.isfile(source) else os.devnull)
+        written_at, bounds_path = original.stat().st_mtime_ns, copy.with_suffix(".bounds")
+        with (
+            open(original, "rb") as raw,
+            open(copy, "wb") as texts,
+            open(bounds_path, "wb") as bounds,
+        ):
             bounds.write(bytes(8))
             for text in read_utf8(source, encoding, mark_long=True):
-                block = Lines.of(text)
-                bounds.write((block.bounds[1:] + texts.tell()).data)
-                texts.write(block.text)
-                digest.update(block.text)
-                lines += len(block)
-        return cls(path, lines, digest.hexdigest())
+                if texts.tell() or raw.read(len(text)) != text:
+                    for at in range(texts.tell(), size, _SHARD_BYTES):  # what was the same so far
+                        texts.write(raw.read(min(size - raw.seek(at), _SHARD_BYTES)))
+                    texts.write(text)
+                ends = Lines.of(text).bounds[1:]
+                bounds.write((ends + size).data)
+                digest.update(text)
+                lines, size = lines + len(ends), size + len(text)
+        if copy.stat().st_size:
+            original, written_at = copy, copy.stat().st_mtime_ns
+        return cls(original, bounds_path, lines, digest.hexdigest(), written_at)
 
     def bounds(self, lines: range) -> NDArray[np.int64]:
-        path = self.path.with_suffix(".bounds")
-        return np.fromfile(path, np.int64, len(lines) + 1, offset=8 * lines.start)
+        return np.fromfile(self.bounds_path, np.int64, len(lines) + 1, offset=8 * lines.start)
 
     def read(self, lines: range) -> Lines:
+        if self.path.stat().st_mtime_ns != self.written_at:
+            raise ModularError(f"{self.path} changed while it was being filtered.")
         bounds = self.bounds(lines)
         with open(self.path, "rb") as file:
             file.seek(bounds[0])
             return Lines(file.read(bounds[-1] - bounds[0]), bounds - bounds[0])
 
     def gather(self, runs: Sequence[range]) -> Lines:
-        with open(self.path, "rb") as texts, open(self.path.with_suffix(".bounds"), "rb") as bounds:
+        with open(self.path, "rb") as texts, open(self.bounds_path, "rb") as bounds:
 
             def bound(line: int) -> int:
                 bounds.seek(8 * line)
