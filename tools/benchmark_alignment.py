@@ -27,6 +27,7 @@ from onmt_modular.text.lines import read_pairs
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.alignment_model import Berts, alignment_model
+from onmt_modular.weights.whole_model import WholeModel
 
 DIRECTION = Direction("en", "de")
 SENTENCES, BEAM = 64, 4
@@ -74,39 +75,35 @@ def chunks(items: list, size: int) -> list[list]:
     return [items[at : at + size] for at in range(0, len(items), size)]
 
 
-@click.command(help=__doc__)
-@click.argument("folder", type=Path)
-@click.option("--depth", type=click.Choice([3, 6, 9, 12]), default=3, help="Of each module.")
-@click.option("--steps", default=8)
-@click.option("--lines", default=64, help="To translate.")
-def main(folder: Path, depth: int, steps: int, lines: int) -> None:
-    pairs = list(read_pairs(folder / "train.en.gz", folder / "train.de.gz"))
-    berts = Berts(ENGLISH, GERMAN, MULTILINGUAL, None, depth, depth, depth)
-    whole = alignment_model(berts, DIRECTION, pairs, 0)
+def compare_training(whole: WholeModel, peer: EncoderDecoderModel, pairs: list, steps: int) -> None:
+    layers = sum(whole.trained.architecture.depths.values())
     tokenizer, sample = whole.tokenizer(DIRECTION), pairs[:: len(pairs) // (steps * SENTENCES)]
     pieces = [(tokenizer.source_pieces(s), tokenizer.target_pieces(t)) for s, t in sample]
     examples = [tokenizer.example(*pair) for pair in pieces][: steps * SENTENCES]
     shuffled = [examples[first::steps] for first in range(steps)]
     for optim in ("shampoo", "adam"):
-        recipe = Recipe.for_new_run({"train_backbone": True, "optim": optim}, bert_layers=3 * depth)
+        recipe = Recipe.for_new_run({"train_backbone": True, "optim": optim}, bert_layers=layers)
         precision = "bf16" if has_cpu_bf16() else "fp32"
         model = ModularModel(whole.trained, {}, precision, dropout=0.1, train_backbone=True)
         trainer = Trainer(model, recipe, None)
         speed = rate(lambda batch, trainer=trainer: trainer.step([batch], 1e-5), shuffled)
         print(f"training, ours, {optim}, {precision}: {speed:.1f} sentences/s", flush=True)
     del model, trainer
-    peer = peer_model(depth, len(whole.source_vocabulary), len(whole.vocabulary))
     by_length = chunks(sorted(examples, key=example_size), SENTENCES)
     speed = rate(peer_step(peer, False), by_length)
     print(f"training, transformers, fp32, sorted batches: {speed:.1f} sentences/s", flush=True)
     speed = rate(peer_step(peer, False), shuffled[:2])
     print(f"training, transformers, fp32, shuffled batches: {speed:.1f} sentences/s", flush=True)
-    # Emulated bf16 takes minutes for a whole batch.
-    few = by_length if has_cpu_bf16() else [by_length[steps // 2][:4]]
-    print(f"training, transformers, bf16: {rate(peer_step(peer, True), few):.1f} sentences/s")
+    if has_cpu_bf16():  # emulated, it is ten times slower than float32
+        speed = rate(peer_step(peer, True), by_length)
+        print(f"training, transformers, bf16, sorted batches: {speed:.1f} sentences/s")
 
-    # Neither model is trained, so both write exactly as many pieces as the longest reference.
-    test = list(read_pairs(folder / "test.en.gz", folder / "test.de.gz"))
+
+def compare_translation(
+    whole: WholeModel, peer: EncoderDecoderModel, test: list, lines: int
+) -> None:
+    """Neither model is trained, so both write as many pieces as a batch's longest reference."""
+    tokenizer = whole.tokenizer(DIRECTION)
     test = test[:: len(test) // lines][:lines]
     pieces = [(tokenizer.source_pieces(s), len(tokenizer.target_pieces(t))) for s, t in test]
     batches = [
@@ -137,6 +134,25 @@ def main(folder: Path, depth: int, steps: int, lines: int) -> None:
             **fixed,
         )
     print(f"translation, generate: {lines / (time.perf_counter() - started):.1f} lines/s")
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=Path)
+@click.option("--depth", type=click.Choice([3, 6, 9, 12]), default=3, help="Of each module.")
+@click.option("--steps", default=8, help="To train; 0 for none.")
+@click.option("--lines", default=160, help="To translate; 0 for none.")
+def main(folder: Path, depth: int, steps: int, lines: int) -> None:
+    train, test = (
+        list(read_pairs(folder / f"{split}.en.gz", folder / f"{split}.de.gz"))
+        for split in ("train", "test")
+    )
+    berts = Berts(ENGLISH, GERMAN, MULTILINGUAL, None, depth, depth, depth)
+    whole = alignment_model(berts, DIRECTION, train, 0)
+    peer = peer_model(depth, len(whole.source_vocabulary), len(whole.vocabulary))
+    if steps:
+        compare_training(whole, peer, train, steps)
+    if lines:
+        compare_translation(whole, peer, test, lines)
 
 
 if __name__ == "__main__":
