@@ -109,7 +109,7 @@ def compare_precision(data: Path, chosen: tuple[str, ...]) -> None:
 @main.command()
 @click.argument("data", type=Path)
 @click.option("--repeats", multiple=True, type=int, default=(1, 8, 83), help="Of the pool.")
-@click.option("--peers-up-to", default=8, help="Repeats; DSIR runs on the plain pool only.")
+@click.option("--peers-up-to", default=83, help="Repeats; DSIR runs on the plain pool only.")
 def speed(data: Path, repeats: tuple[int, ...], peers_up_to: int) -> None:
     """Whole processes, file to file, keeping a tenth."""
     with tempfile.TemporaryDirectory() as scratch:

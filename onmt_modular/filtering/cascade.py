@@ -53,11 +53,9 @@ class Cascade:
             scores[asked], faults = verdicts(both, stored_weights("full"))
             reasons[asked] = np.where(looks_bad, reasons[asked], faults)
         for model in self.models:
-            if model.least_contrast and (passed := np.flatnonzero(scores >= 0)).size:
-                margins = (
-                    model.contrasts([pairs[at] for at in passed.tolist()]) - model.least_contrast
-                )
-                failed = passed[margins < 0]
+            if model.least_contrast and (passed := np.flatnonzero(scores >= 0).tolist()):
+                margins = model.contrasts([pairs[at] for at in passed]) - model.least_contrast
+                failed = np.compress(margins < 0, passed)
                 scores[failed], reasons[failed] = margins[margins < 0], Reason.MISMATCH
         return rows(scores, reasons, doubtful)
 

@@ -74,5 +74,9 @@ def _load(judge: Judge, process: int, thread: int) -> LoadedModel:
     return LoadedModel(judge.folder.path, judge.device, 1, description=judge.description)
 
 
+def unload_models() -> None:
+    _load.cache_clear()
+
+
 def _facing(pair: Pair, is_backward: bool) -> Pair:
     return (pair[1], pair[0]) if is_backward else pair

@@ -8,7 +8,7 @@ import numpy as np
 
 from onmt_modular.errors import ModularError
 from onmt_modular.filtering.cascade import Cascade
-from onmt_modular.filtering.judge import JudgeFolder
+from onmt_modular.filtering.judge import JudgeFolder, unload_models
 from onmt_modular.filtering.language import foreign_share, main_language
 from onmt_modular.filtering.report import FilterResult
 from onmt_modular.filtering.round_trip import PAPERS_SHARE, similarities
@@ -58,7 +58,10 @@ def filter_quality(
     models = {"Forward": forward, "Backward": backward}
     chosen = _QualityFilter(models, method, beam, (src_lang, tgt_lang), device, zoos, workers)
     files = pair_files(source, target, (chosen.languages[0], chosen.languages[1]))
-    return run_filter(chosen, *files, output, rule, workers=workers, **execution)
+    try:
+        return run_filter(chosen, *files, output, rule, workers=workers, **execution)
+    finally:
+        unload_models()  # with one worker, they are in the caller's own process
 
 
 class _QualityFilter:

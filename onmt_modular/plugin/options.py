@@ -187,10 +187,9 @@ def _check_filter_options(
         prefix = name.removesuffix("filter")
         if re.search(rf"(?<![\w/.]){name}(?![\w/.])", listed):
             own = [key for key in actions if key.startswith(prefix)]
-            _refuse_unknown(
-                [w for w in unknown if prefix in _key(w)[:8] or did_you_mean(_key(w), own, 0.8)],
-                actions,
-            )
+            keys = map(_key, unknown)
+            meant = [key for key in keys if key.startswith(prefix) or did_you_mean(key, own, 0.8)]
+            _refuse_unknown(meant, actions)
         elif key := next((key for key in chosen if key.startswith(prefix)), None):
             raise ModularError(f"`{key}` needs {name} among the `transforms`.")
 

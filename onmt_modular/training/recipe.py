@@ -126,7 +126,7 @@ class Recipe:
         whole = whole | _BERTS if bert_layers else whole
         recipe, implied = cls(**whole).with_options(chosen), dict[str, Any]()
         if bert_layers and recipe.decay_method not in _SCALING_SCHEDULES:
-            # A deep post-norm stack collapses at the rate that suits a shallow one.
+            # The steps of all layers add up in the output, so a deep stack takes smaller ones.
             rate = _BERT_RATES.get(recipe.optim, recipe.learning_rate) / bert_layers**0.5
             recipe = replace(recipe, learning_rate=rate)
             implied["learning_rate"] = rate
