@@ -7,10 +7,11 @@ import numpy as np
 from tabulate import tabulate
 
 from onmt_modular.errors import ModularError
+from onmt_modular.filtering.likes import like_files
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_text, unequal_lengths
-from onmt_modular.text.memories import one_side, pair_files
+from onmt_modular.text.memories import pair_files
 from onmt_modular.text.words import words_and_marks
 
 BOTH = "both"
@@ -58,17 +59,12 @@ def adaptability(
     like_encoding: str | None = None,
 ) -> Adaptability:
     source, target = pair_files(source, target, languages := (src_lang, tgt_lang))
-    likes = [
-        path and one_side(path, side, languages) for side, path in enumerate((like_src, like_tgt))
-    ]
-    files = {"source": (source, likes[0]), "target": (target, likes[1])}
+    corpora = [("source", source), ("target", target)]
     counts = {
         side: (_count(corpus, cased, encoding), _count(domain, cased, like_encoding or encoding))
-        for side, (corpus, domain) in files.items()
-        if domain is not None
+        for at, domain in like_files(like_src, like_tgt, languages).items()
+        for side, corpus in [corpora[at]]
     }
-    if not counts:
-        raise ModularError("Name a file of the domain's text, as `like_src` or `like_tgt`.")
     if len(counts) == 2:
         first, second = counts.values()
         if first[0].lines != second[0].lines:

@@ -9,6 +9,7 @@ import numpy as np
 
 from onmt_modular.errors import ModularError
 from onmt_modular.filtering.frequency_index import FrequencyIndex
+from onmt_modular.filtering.likes import like_files
 from onmt_modular.filtering.report import FilterResult
 from onmt_modular.filtering.run import Fitted, run_filter
 from onmt_modular.filtering.scores import Reason, Scores, rows
@@ -19,7 +20,7 @@ from onmt_modular.filtering.terms import is_term_list
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_lines
-from onmt_modular.text.memories import one_side, pair_files
+from onmt_modular.text.memories import pair_files
 from onmt_modular.text.splitting import split_sentences
 
 _METHOD = 1  # raised whenever scores change, so that stored ones are not mixed with new ones
@@ -48,10 +49,7 @@ def filter_domain(
     `execution` takes `workers`, `cluster` and `progress`.
     """
     rule, languages = Rule(keep, threshold), (src_lang, tgt_lang)
-    likes = [
-        path and one_side(path, side, languages) for side, path in enumerate((like_src, like_tgt))
-    ]
-    method = _DomainFilter(likes, terms, encoding)
+    method = _DomainFilter(like_files(like_src, like_tgt, languages), terms, encoding)
     return run_filter(
         method, *pair_files(source, target, languages), output, rule, encoding=encoding, **execution
     )
@@ -61,10 +59,7 @@ class _DomainFilter:
     title = "Domain filter"
     shard_pairs = (1024, 65_536)
 
-    def __init__(self, likes: Sequence[StrPath | None], terms: bool | None, encoding: str) -> None:
-        paths = {side: path for side, path in enumerate(likes) if path is not None}
-        if not paths:
-            raise ModularError("Name a file of the domain's text, as `like_src` or `like_tgt`.")
+    def __init__(self, paths: Mapping[int, StrPath], terms: bool | None, encoding: str) -> None:
         self._texts = {side: _read_domain(path, encoding) for side, path in paths.items()}
         self._is_terms = {
             side: is_term_list(text) if terms is None else terms
@@ -79,7 +74,7 @@ class _DomainFilter:
         self.identity: object = ["domain", _METHOD, digests, self._is_terms]
 
     def fit(self, spool: Spool) -> Fitted:
-        runs = spool.sample(min(_CORPUS_LINES, int(_CORPUS_BYTES / spool.mean_bytes())))
+        runs = spool.sample(_CORPUS_LINES, _CORPUS_BYTES)
         indexes, shares = {}, []
         for side, text in self._texts.items():
             corpus = spool.sides[side].gather(runs).text

@@ -92,7 +92,7 @@ class _QualityFilter:
         self.identity: object = [method, _METHOD, variant, judges, self.languages]
 
     def fit(self, spool: Spool) -> Fitted:
-        runs = spool.sample(min(_SAMPLE_PAIRS, int(_SAMPLE_BYTES / spool.mean_bytes())))
+        runs = spool.sample(_SAMPLE_PAIRS, _SAMPLE_BYTES)
         pairs = _cleaned((spool.sides[0].gather(runs), spool.sides[1].gather(runs)))
         sample = list(dict.fromkeys(filter(all, pairs)))
         if not sample:

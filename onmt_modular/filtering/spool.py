@@ -137,8 +137,10 @@ class Spool:
         every = range(len(self))
         return [part for at in every[::size] for part in self._fitting(every[at : at + size])]
 
-    def sample(self, size: int) -> list[range]:
+    def sample(self, size: int, most_bytes: int = _SHARD_BYTES) -> list[range]:
         """About `size` lines, as short runs from all over the corpus."""
+        mean_bytes = sum(side.path.stat().st_size for side in self.sides) / len(self)
+        size = min(size, int(most_bytes / mean_bytes))
         if len(self) <= size:
             return [range(len(self))]
         length = -(-size // _SAMPLED_RUNS)
@@ -147,9 +149,6 @@ class Spool:
         slack = np.random.default_rng(0).random(count) * (stride - length)
         starts = (np.arange(count) * stride + slack).astype(int).tolist()
         return [range(start, start + length) for start in starts]
-
-    def mean_bytes(self) -> float:
-        return sum(side.path.stat().st_size for side in self.sides) / len(self)
 
     def _fitting(self, lines: range) -> list[range]:
         ends = (lines[:0], range(lines.stop, lines.stop))

@@ -1,0 +1,16 @@
+"""The files that show what a domain is like."""
+
+from onmt_modular.errors import ModularError
+from onmt_modular.storage import StrPath
+from onmt_modular.text.memories import Languages, one_side
+
+
+def like_files(
+    like_src: StrPath | None, like_tgt: StrPath | None, languages: Languages
+) -> dict[int, StrPath]:
+    """By side: 0 is the source."""
+    named = enumerate((like_src, like_tgt))
+    files = {side: one_side(path, side, languages) for side, path in named if path is not None}
+    if not files:
+        raise ModularError("Name a file of the domain's text, as `like_src` or `like_tgt`.")
+    return files
