@@ -1,5 +1,7 @@
 import os
 import random
+import re
+from functools import cache
 from types import SimpleNamespace
 
 import hypothesis
@@ -9,6 +11,27 @@ from tiny_models import make_bart, make_bert, make_marian, make_multilingual, ma
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+MODEL_FIXTURES = {"backbones", "base_model", "berts", "checkpoint"}
+# A model can also come by its name in a zoo, or from a command that makes or uses one.
+MODEL_IN_CODE = re.compile(r'\b(en-de|de-en)/|Translator|onmt_train|"(demo|serve|translate)"')
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "model: may use a model, so CI runs it under two arithmetics"
+    )
+
+
+@cache
+def mentions_a_model(path):
+    return bool(MODEL_IN_CODE.search(path.read_text(encoding="utf-8")))
+
+
+def pytest_itemcollected(item):
+    """The whole file counts, because a test can reach a model through a function beside it."""
+    if MODEL_FIXTURES.intersection(item.fixturenames) or mentions_a_model(item.path):
+        item.add_marker("model")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -59,9 +82,13 @@ def toy_data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory, backbones, toy_data):
-    """A few steps on a tiny random backbone: it translates badly, but in its own way."""
+    """A few steps on a tiny random backbone: it translates badly, but in its own way.
+
+    It trains in float32, so that it is the same model on every CPU.
+    """
     folder = tmp_path_factory.mktemp("run")
-    run("onmt_train", "-config", toy_config(folder, backbones["t5"], toy_data, train_steps=6))
+    config = toy_config(folder, backbones["t5"], toy_data, train_steps=6, model_dtype="fp32")
+    run("onmt_train", "-config", config)
     return folder / "model_step_6.pt"
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from difflib import SequenceMatcher
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,6 +23,8 @@ T5_SMALL = "google-t5/t5-small"
 WORDS = ["red", "blue", "green", "cat", "dog", "bird", "runs", "sleeps", "sings", "here"]
 # The toy task: a fixed word for each word.
 LEXICON = dict(zip(WORDS, WORDS[3:] + WORDS[:3], strict=True))
+# en-de/base is far from a tie here, as test_arithmetic.py checks.
+PLAIN, PLAIN_IN_GERMAN = "The house is small.", "Das Haus ist klein."
 _MAINS = {
     "onmt_train": "onmt.bin.train",
     "onmt_translate": "onmt.bin.translate",
@@ -80,6 +83,11 @@ def spawn_two_processes(config, nodes=1):
 
     with ThreadPoolExecutor(nodes) as launchers:
         list(launchers.map(launch, range(nodes)))
+
+
+def is_close(found, expected):
+    """Whether int8 gave about the text of float32. It rounds differently on each kind of CPU."""
+    return SequenceMatcher(None, found, expected, autojunk=False).ratio() >= 0.85
 
 
 def write_lines(path, lines):
