@@ -1,21 +1,22 @@
 """`align` on files: links, a picture of one pair, and the error rate of both settings."""
 
 from collections import defaultdict
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.alignment import ErrorRate, Gold, align, best_links, pharaoh
-from onmt_modular.runtime.models import model_languages
-from onmt_modular.storage import StrPath, refuse_overwriting
+from onmt_modular.runtime.models import model_files, model_languages
+from onmt_modular.storage import StrPath, refuse_clashes
 from onmt_modular.text.lines import line_writer, read_lines, read_pairs
-from onmt_modular.text.memories import UNKNOWN, is_memory, pair_files
+from onmt_modular.text.memories import UNKNOWN, Paths, is_memory, member_files, pair_files
+from onmt_modular.zoo.catalog import Catalog
 
 
 def align_files(
     model: StrPath,
-    source: StrPath,
-    target: StrPath | None,
+    source: Paths,
+    target: Paths | None,
     output: StrPath,
     *,
     setting: str = "enc2trans",
@@ -28,8 +29,9 @@ def align_files(
     **model_options: Any,
 ) -> dict[str, ErrorRate]:
     """Write the links of one setting. With `gold`, return the error rate of each setting."""
-    for written in filter(None, (output, heat_map)):
-        refuse_overwriting(written, filter(None, (model, source, target, gold)))
+    catalog = Catalog(model_options.get("zoos", ()))
+    needed = model_files(model, catalog, model_options.get("backbone"))
+    refuse_clashes([output, heat_map], chain(member_files(source, target, gold), needed))
     rates: dict[str, ErrorRate] = defaultdict(ErrorRate)
     files = pair_files(source, target, model_languages(model) if is_memory(source) else UNKNOWN)
     pairs = align(model, read_pairs(*files, encoding), **model_options)

@@ -1,6 +1,7 @@
 """The Markdown card of a zoo entry, made from its description."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -25,12 +26,14 @@ def write_description(name: str, description: Mapping[str, Any], folder: Path) -
 def card(name: str, description: Mapping[str, Any]) -> str:
     backbone = description["backbone"]
     revision = f" at revision {backbone['revision']}" if backbone["revision"] else ""
+    is_local = os.path.isabs(backbone["name"]) or backbone["name"].startswith("~")
+    shown_name = Path(backbone["name"]).name if is_local else backbone["name"]
     parts = [
         f"# {name}",
         _text(description["summary"]),
         _usage(name, description),
         "## Backbone",
-        f"{_text(backbone['name'] + revision)}, with content hash `{backbone['sha256'][:16]}`.",
+        f"{_text(shown_name + revision)}, with content hash `{backbone['sha256'][:16]}`.",
         "## Data",
         _table(
             [("Corpus", "Pairs", "Weight")]

@@ -14,8 +14,9 @@ from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import Report, TestSet, evaluate
 from onmt_modular.export.folder import export_module
 from onmt_modular.runtime.models import load_checkpoint, widened
-from onmt_modular.storage import StrPath
+from onmt_modular.storage import StrPath, without_home
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.memories import Paths
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
 from onmt_modular.weights.module import Module
@@ -42,7 +43,7 @@ def publish(
     summary: str | None = None,
     credit: str = _NOT_STATED,
     terms: str = _NOT_STATED,
-    data: tuple[StrPath, StrPath] | None = None,
+    data: tuple[Paths, Paths] | None = None,
     tests: Sequence[TestSet] = (),
     with_ct2: bool = False,
     backbone: str | None = None,
@@ -139,14 +140,17 @@ def _checkpoint_and_backbone(
 def _shareable(
     reference: BackboneReference, catalog: Catalog, shared: FolderPlace | None
 ) -> BackboneReference:
-    """A path means nothing to those who fetch a module, so a published copy's name replaces it."""
+    """Name a local backbone by its published copy, or else by a path that names no user.
+
+    The module cannot find the backbone without that path, which also serves a shared disk.
+    """
     copy = published_copy(reference, catalog)
     if shared and (str(copy.place) != str(shared) if copy else os.path.exists(reference.name)):
         logger.warning(
             f"The backbone {reference.name} is not in the zoo {shared}, so others will need a "
             "copy and --backbone. If it was trained here, `zoo add` it first."
         )
-    return replace(reference, name=copy.name) if copy else reference
+    return replace(reference, name=copy.name if copy else without_home(reference.name))
 
 
 def _score(

@@ -13,7 +13,7 @@ from onmt_modular.runtime.models import composed_folder
 from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.lines import Pair
-from onmt_modular.weights.exported import ExportDescription, is_export
+from onmt_modular.weights.exported import CHECKSUMS_FILE, ExportDescription, is_export
 from onmt_modular.weights.plain_export import describe_plain
 from onmt_modular.zoo.catalog import Catalog
 
@@ -29,7 +29,7 @@ class JudgeFolder:
         path = composed_folder(model, Catalog(zoos)).resolve()
         if not (path / "model.bin").is_file():
             raise ModularError(f"{model} is not a CTranslate2 folder: it has no model.bin.")
-        files = sorted(filter(Path.is_file, path.iterdir()))
+        files = sorted(f for f in path.iterdir() if f.is_file() and f.name != CHECKSUMS_FILE)
         return cls(path, is_backward, [file_sha256(file) for file in files])
 
     def languages(self) -> tuple[str, str] | None:

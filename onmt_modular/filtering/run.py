@@ -1,8 +1,7 @@
 """What both filters do: read, score what is not yet scored, decide, and write."""
 
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,9 +15,13 @@ from onmt_modular.filtering.scores import LOWEST, UNITS, Scores, ScoreStore, unu
 from onmt_modular.filtering.selection import Rule, Selection
 from onmt_modular.filtering.spool import Shard, Spool
 from onmt_modular.hardware import available_cores
-from onmt_modular.storage import StrPath, refuse_overwriting, sole_writer, whole_files
+from onmt_modular.storage import StrPath, refuse_clashes, scratch_folder, sole_writer, whole_files
+from onmt_modular.text.memories import member_files
 
 _OUTPUTS = ("kept.src", "kept.tgt", "scores.tsv", "report.html")
+# Text near the start of each that shows it to be a filter's.
+_SIGNATURES = {"scores.tsv": HEADER.rstrip(), "report.html": b"--kept: #"}
+_SIGNATURE_BYTES = 1000
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,11 @@ def run_filter(
     folder, workers = Path(output), available_cores() if workers is None else workers
     if workers < 1:
         raise ModularError("`workers` must be at least 1.")
-    for name in _OUTPUTS:
-        refuse_overwriting(folder / name, [source, target, *method.inputs])
-    with sole_writer(folder), _scratch(folder / ".spool") as scratch:
+    refuse_clashes(
+        [folder / name for name in _OUTPUTS], member_files(source, target, *method.inputs)
+    )
+    with sole_writer(folder), scratch_folder(folder / "spool") as scratch:
+        _refuse_foreign_files(folder)
         spool = Spool.write(source, target, encoding, scratch, workers)
         store = ScoreStore(folder / ".scores", [method.identity, *(s.sha256 for s in spool.sides)])
         shards = spool.shards(*method.shard_pairs)
@@ -99,11 +104,20 @@ def _score_shard(score: Callable[[Shard], Scores], shard: Shard) -> Scores:
     return scores
 
 
-@contextmanager
-def _scratch(folder: Path) -> Iterator[Path]:
-    """Under a fixed name, so that a run clears what a killed one left."""
-    folder.mkdir(exist_ok=True)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder)
+def _refuse_foreign_files(folder: Path) -> None:
+    """Refuse to replace files that have the names of a filter's, but that no filter wrote."""
+    present = [name for name in _OUTPUTS if (folder / name).is_file()]
+    signed = [name for name in present if name in _SIGNATURES and _is_signed(folder / name)]
+    for name in present:
+        # The kept lines have no signature, so the files beside them vouch for them.
+        is_own = name in signed if name in _SIGNATURES else bool(signed)
+        if not is_own and (folder / name).stat().st_size:
+            raise ModularError(
+                f"{folder / name} was not written by a filter, and this one would replace it. "
+                "Move it, or name another folder."
+            )
+
+
+def _is_signed(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return _SIGNATURES[path.name] in file.read(_SIGNATURE_BYTES)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from onmt_modular.errors import check_version
+from onmt_modular.errors import ModularError, check_version
 from onmt_modular.filtering.spool import Shard
-from onmt_modular.storage import whole_file
+from onmt_modular.storage import read_json, whole_file
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import TOO_LONG
 
@@ -72,19 +72,31 @@ class ScoreStore:
         self._about = self.folder / "about.json"
 
     def about(self) -> dict[str, Any] | None:
-        if not self._about.is_file():
+        """Return the default rule and the notes, or None if they are missing or damaged."""
+        try:
+            content = read_json(self._about)
+        except ModularError:
             return None
-        content = dict(json.loads(self._about.read_bytes()))
+        if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+            return None
         check_version(content.pop("format_version"), _VERSION, self._about)
-        return content
+        return content if _is_about(content) else None
 
     def describe(self, about: dict[str, Any]) -> None:
         with whole_file(self._about) as draft:
             draft.write_text(json.dumps({"format_version": _VERSION, **about}), encoding="utf-8")
 
     def has(self, lines: range) -> bool:
+        """Whether these lines' scores are stored, with the right size and possible values."""
         path = self._path(lines)
-        return path.is_file() and path.stat().st_size == len(lines) * ROW.itemsize
+        if not path.is_file() or path.stat().st_size != len(lines) * ROW.itemsize:
+            return False
+        stored = self.read(lines)
+        return bool(
+            stored.view(np.uint8).any()  # a crash can leave a file of zeros
+            and stored["reason"].max() < len(Reason)
+            and LOWEST <= stored["score"].min() <= stored["score"].max() <= HIGHEST
+        )
 
     def read(self, lines: range) -> Scores:
         return np.fromfile(self._path(lines), ROW)
@@ -95,3 +107,14 @@ class ScoreStore:
 
     def _path(self, lines: range) -> Path:
         return self.folder / f"{lines.start}-{lines.stop}.rows"
+
+
+def _is_about(content: dict[str, Any]) -> bool:
+    rule, notes = content.get("rule"), content.get("notes")
+    return (
+        isinstance(rule, dict)
+        and rule.keys() == {"keep", "threshold"}
+        and all(isinstance(value, int | float | None) for value in rule.values())
+        and isinstance(notes, list)
+        and all(isinstance(note, str) for note in notes)
+    )

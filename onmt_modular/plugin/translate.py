@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from onmt import model_builder
@@ -14,7 +15,8 @@ from onmt_modular.hardware import use_huge_pages
 from onmt_modular.limits import check_lengths
 from onmt_modular.plugin.options import TOKENIZE, chosen_options
 from onmt_modular.plugin.search import Search
-from onmt_modular.storage import refuse_overwriting
+from onmt_modular.runtime.models import model_files
+from onmt_modular.storage import refuse_clashes
 from onmt_modular.text.codec import Translation
 from onmt_modular.text.lines import line_writer, read_blocks
 
@@ -41,6 +43,8 @@ class ModularEngine:
     """Stands in for `InferenceEnginePY`."""
 
     def __init__(self, opt: Any) -> None:
+        if opt.log_file:  # before it is opened
+            _refuse_overwriting(opt, [opt.log_file])
         init_logger(opt.log_file)
         use_huge_pages()
         # oneDNN keeps a kernel for each number of rows, and greedy search passes through them all.
@@ -64,7 +68,7 @@ class ModularEngine:
         """Results go to the file and are not kept, so that memory stays flat."""
         opt, started, count = self.opt, time.perf_counter(), 0
         with exit_on_error():
-            refuse_overwriting(opt.output, [opt.src, *opt.models])
+            _refuse_overwriting(opt, [opt.output, opt.log_file])
             with line_writer(opt.output) as output:
                 for lines in read_blocks(opt.src, opt.encoding or "utf-8"):
                     for line, n_best in zip(lines, self._translate(lines), strict=True):
@@ -82,4 +86,11 @@ class ModularEngine:
         return self._search.codec.translate(lines, self._search, self.opt.n_best)
 
     def _format(self, translation: Translation) -> str:
-        return translation.text + f"\t{translation.score}" * self.opt.with_score
+        if self.opt.with_score:
+            return f"{translation.text}\t{translation.score}"
+        return translation.text
+
+
+def _refuse_overwriting(opt: Any, outputs: Sequence[str]) -> None:
+    needed = model_files(opt.models[0], backbone=opt.backbone)
+    refuse_clashes(outputs, chain([opt.src, getattr(opt, "config", None)], needed))

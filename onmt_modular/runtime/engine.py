@@ -131,5 +131,5 @@ def _load(folder: Path, device: str, workers: int, threads: int) -> ctranslate2.
         # Loading sets OpenMP's threads for the thread that does it, and so for its torch.
         with ThreadPoolExecutor(1) as aside:
             return aside.submit(ctranslate2.Translator, str(folder), device, **options).result()
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, IndexError, MemoryError) as error:
         raise ModularError(f"CTranslate2 cannot load {folder} on {device}: {error}") from None

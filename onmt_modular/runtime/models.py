@@ -3,26 +3,26 @@
 Exporting needs numpy and torch, so those imports wait until the cache has missed.
 """
 
-import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onmt_modular.errors import ModularError
-from onmt_modular.storage import StrPath, cache_folder, file_sha256, remove_folder, sole_writer
-from onmt_modular.weights.exported import ExportDescription, is_export
+from onmt_modular.runtime import cache
+from onmt_modular.storage import StrPath, file_sha256, sole_writer, whole_folder
+from onmt_modular.weights.exported import ExportDescription, check_export, is_export
 from onmt_modular.zoo.catalog import Catalog
 from onmt_modular.zoo.entry import DESCRIPTION
-from onmt_modular.zoo.index import is_name
+from onmt_modular.zoo.index import INDEX_FILE, is_name
+from onmt_modular.zoo.places import FolderPlace
 
 if TYPE_CHECKING:
     from onmt_modular.text.shortlist import Shortlist
     from onmt_modular.weights.backbone import Backbone
     from onmt_modular.weights.checkpoint import Checkpoint
     from onmt_modular.weights.module import Module
-
-_CHECKPOINTS_KEPT_COMPOSED = 8
 
 
 def is_zoo_name(model: StrPath) -> bool:
@@ -76,25 +76,56 @@ def composed_folder(
     backbone: str | None = None,
     fast: bool = False,
 ) -> Path:
-    """The model's folder in the cache. CTranslate2 reads a shortlist even if it is not used."""
+    """Return the model's checked folder. If the cache has no usable one, compose it there."""
+    name = os.fspath(model)
     if is_zoo_name(model):
-        parent, key = composed_folders(os.fspath(model)), catalog.find(os.fspath(model)).key
+        parent, key = cache.folder_for_entry(name), catalog.find(name).key
     elif Path(model).is_dir():
+        if is_export(Path(model)):
+            check_export(Path(model))
         return Path(model)
     elif Path(model).is_file():
-        parent, key = cache_folder() / "checkpoints", file_sha256(model)
+        parent, key = cache.folder_for_checkpoints(), file_sha256(model)
     else:
         raise ModularError(f"The model {model} does not exist, and is not a name like en-de/law.")
     # Naming a backbone asks for that very one to be checked.
-    variant = hashlib.sha256(repr((key, quantization, backbone, fast)).encode()).hexdigest()
-    folder = parent / variant[:16]
-    if not is_export(folder):
+    place = os.path.realpath(backbone) if backbone and os.path.exists(backbone) else backbone
+    # CTranslate2 reads a shortlist even if it is not used, so `fast` gets a folder of its own.
+    folder = parent / cache.folder_name(key, quantization, place, fast)
+    if not cache.is_usable(folder, catalog):
         with sole_writer(parent):
-            if not is_export(folder):
-                _export(model, folder, quantization, backbone, catalog, with_shortlist=fast)
-                if not is_zoo_name(model):
-                    _remove_oldest(parent)
+            if not cache.is_usable(folder, catalog):
+                with whole_folder(folder) as draft:
+                    used = _export(model, draft, quantization, backbone, catalog, fast)
+                cache.record_backbone(folder, [used.reference.name], catalog)
+                cache.remove_oldest(parent)
     return folder
+
+
+def model_files(
+    model: StrPath,
+    catalog: Catalog | None = None,
+    backbone: str | None = None,
+    composed: Path | None = None,
+) -> Iterator[Path]:
+    """Yield the local files that a model is made of, which no output may replace.
+
+    With the model's `composed` folder, a checkpoint need not be loaded to find its backbone.
+    """
+    if backbone:
+        yield from cache.backbone_files(backbone)
+    if composed:
+        yield from cache.recorded_files(composed)
+    if is_zoo_name(model):
+        yield from _zoo_files(os.fspath(model).partition("/")[0], catalog or Catalog())
+    elif is_export(folder := Path(model)):
+        yield from (folder / name for name in ExportDescription.load(folder).file_names())
+    elif folder.is_dir():
+        yield from cache.backbone_files(os.fspath(model))
+    elif os.path.isfile(model):
+        yield Path(model)
+        if not composed:
+            yield from cache.backbone_files(load_checkpoint(model).module.backbone.name)
 
 
 def model_languages(model: StrPath) -> tuple[str, str]:
@@ -108,8 +139,14 @@ def model_languages(model: StrPath) -> tuple[str, str]:
     return direction.source, direction.target
 
 
-def composed_folders(name: str) -> Path:
-    return cache_folder() / "composed" / name
+def _zoo_files(direction: str, catalog: Catalog) -> Iterator[Path]:
+    """Yield the files of a direction's entries, all of which `auto` and `fast` may read."""
+    for name, entry in catalog.entries().items():
+        if name.startswith(f"{direction}/") and isinstance(entry.place, FolderPlace):
+            yield entry.place.folder / INDEX_FILE
+            yield from (entry.place.folder / name / file for file in entry.listing.files)
+            with suppress(ModularError, OSError), entry.reading(DESCRIPTION):  # it may not be used
+                yield from cache.backbone_files(entry.description["backbone"]["name"])
 
 
 def _export(
@@ -119,7 +156,8 @@ def _export(
     backbone: str | None,
     catalog: Catalog,
     with_shortlist: bool,
-) -> None:
+) -> "Backbone":
+    """Return the backbone that was used."""
     from onmt_modular.export.folder import export_module
     from onmt_modular.export.parity import Probes
 
@@ -137,6 +175,7 @@ def _export(
         probes=probes,
         shortlist=widened(own_shortlist, module, catalog) if with_shortlist else None,
     )
+    return found
 
 
 def widened(own: "Shortlist | None", module: "Module", catalog: Catalog) -> "Shortlist | None":
@@ -145,9 +184,3 @@ def widened(own: "Shortlist | None", module: "Module", catalog: Catalog) -> "Sho
     fits = base is not None and base.module().backbone.sha256 == module.backbone.sha256
     general = base.shortlist() if base and fits else None
     return own | general if own and general else own or general
-
-
-def _remove_oldest(parent: Path) -> None:
-    folders = sorted(filter(is_export, parent.glob("[!.]*")), key=os.path.getmtime)
-    for folder in folders[:-_CHECKPOINTS_KEPT_COMPOSED]:
-        remove_folder(folder)

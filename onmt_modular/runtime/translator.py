@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +13,9 @@ from onmt_modular.errors import ModularError
 from onmt_modular.hardware import available_cores
 from onmt_modular.limits import check_lengths
 from onmt_modular.runtime.engine import LoadedModel, Progress
-from onmt_modular.runtime.models import composed_folder, is_zoo_name
+from onmt_modular.runtime.models import composed_folder, is_zoo_name, model_files
 from onmt_modular.runtime.recent import Recent
-from onmt_modular.storage import StrPath, refuse_overwriting
+from onmt_modular.storage import StrPath, refuse_clashes
 from onmt_modular.text.lines import line_writer, read_blocks
 from onmt_modular.zoo.catalog import AUTO, Catalog
 
@@ -47,7 +47,7 @@ class Translator:
     ) -> None:
         if beam < 1 or (threads is not None and threads < 1):
             raise ModularError("`beam` and `threads` must be at least 1.")
-        self.beam = beam
+        self.beam, self._backbone = beam, backbone
         self.catalog = catalog = Catalog(zoos)
 
         self._compose = partial(
@@ -127,11 +127,12 @@ class Translator:
         """
         name = os.fspath(model or self.model)
         (self._router if _is_auto(name) else self._loaded)(name)  # a wrong name shows at once
-        refuse_overwriting(output, [source, name])
+        composed = None if _is_auto(name) else self._folders[name][0]
+        needed = model_files(name, self.catalog, self._backbone, composed)
+        refuse_clashes([output, routes], chain([source], needed))
         with ExitStack() as files:
             translations = files.enter_context(line_writer(output))
             if routes is not None:
-                refuse_overwriting(routes, [source, name])
                 choices = files.enter_context(line_writer(routes))
             blocks = read_blocks(source, encoding)
             for block, found in self._blocks(blocks, name, cluster, progress):

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from onmt_modular.errors import ModularError, check_version
+from onmt_modular.storage import file_crc32, read_json
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
@@ -13,7 +14,11 @@ _FILE_NAME = "onmt_modular.json"
 _VERSION = 1
 _SHARED = "shared_vocabulary.json"
 _SEPARATE = ["target_vocabulary.json", "source_vocabulary.json"]
+_WEIGHTS, _CONFIG = "model.bin", "config.json"
 VMAP_FILE = "vmap.txt"
+CHECKSUMS_FILE = "checksums.json"
+# All but the tokenizer's files, whose names vary.
+FIXED_NAMES = {_FILE_NAME, _WEIGHTS, _CONFIG, _SHARED, *_SEPARATE, VMAP_FILE, CHECKSUMS_FILE}
 QUANTIZATIONS = ("int8", "float32", "float16", "bfloat16", "int16", "int8_float16", "int8_bfloat16")
 
 
@@ -32,33 +37,95 @@ class ExportDescription:
     def load(cls, folder: Path) -> "ExportDescription":
         if not is_export(folder):
             raise ModularError(f"{folder} is not an exported model: it has no {_FILE_NAME}.")
+        content = read_json(folder / _FILE_NAME)
         try:
-            content = json.loads((folder / _FILE_NAME).read_bytes())
             check_version(content["format_version"], _VERSION, folder)
             return cls(
                 Direction(**content["direction"]),
                 TokenizerSettings(**content["tokenizer"]),
-                content["max_positions"],
+                int(content["max_positions"]),
                 content["quantization"],
             )
         except (ValueError, KeyError, TypeError) as error:
             raise ModularError(f"{folder / _FILE_NAME} is damaged ({error!r}).") from None
 
     def file_names(self) -> set[str]:
-        ctranslate2_files = {"model.bin", "config.json", _SHARED, *_SEPARATE, VMAP_FILE}
-        return {_FILE_NAME, *ctranslate2_files, *self.tokenizer.file_names}
+        return FIXED_NAMES | self.tokenizer.file_names
 
     def codec(self, folder: Path) -> Codec:
         files = {name: (folder / name).read_bytes() for name in self.tokenizer.file_names}
-        tokenizer = Tokenizer(self.tokenizer, files, *read_vocabularies(folder))
+        vocabularies = read_vocabularies(folder)
+        try:
+            tokenizer = Tokenizer(self.tokenizer, files, *vocabularies)
+        except KeyError as error:
+            vocabulary = _vocabulary_files(folder)[0]
+            raise ModularError(f"{vocabulary} is damaged (it lacks the token {error}).") from None
+        except ModularError as error:
+            raise ModularError(f"{folder}: {error}") from None
         return Codec(tokenizer, self.direction, self.max_positions)
 
 
 def read_vocabularies(folder: Path) -> list[list[str]]:
     """The target's, then the source's if that is another."""
-    names = [_SHARED] if (folder / _SHARED).is_file() else _SEPARATE
-    return [json.loads((folder / name).read_bytes()) for name in names]
+    vocabularies = []
+    for path in _vocabulary_files(folder):
+        pieces = read_json(path)
+        if not isinstance(pieces, list) or set(map(type, pieces)) != {str}:
+            raise ModularError(f"{path} is damaged (it is not a list of tokens).")
+        vocabularies.append(pieces)
+    return vocabularies
 
 
 def is_export(folder: Path) -> bool:
     return (folder / _FILE_NAME).is_file()
+
+
+def write_checksums(folder: Path) -> None:
+    checksums = {path.name: file_crc32(path) for path in sorted(folder.iterdir())}
+    content = json.dumps({"format_version": _VERSION, "crc32": checksums}, indent=2)
+    (folder / CHECKSUMS_FILE).write_text(content + "\n", encoding="utf-8")
+
+
+def is_unchanged(folder: Path) -> bool:
+    """Whether every file is as it was exported."""
+    try:
+        checksums = _read_checksums(folder)
+        return all(file_crc32(folder / name) == crc for name, crc in checksums.items())
+    except (ModularError, OSError):
+        return False
+
+
+def check_export(folder: Path) -> None:
+    """Refuse a user's export with a missing or damaged file.
+
+    Its JSON files and its shortlist may have been edited or given other line ends, so their
+    checksums do not count. Exports of the first release have no checksums.
+    """
+    description = ExportDescription.load(folder)
+    if not isinstance(read_json(folder / _CONFIG), dict):
+        raise ModularError(f"{folder / _CONFIG} is damaged (it is not a JSON object).")
+    checksums = _read_checksums(folder) if (folder / CHECKSUMS_FILE).exists() else {}
+    for name in (_WEIGHTS, *sorted(description.tokenizer.file_names)):
+        path = folder / name
+        if not path.is_file() or not path.stat().st_size:
+            raise ModularError(f"{path} is missing or empty. Export or copy the model again.")
+        if name in checksums and path.suffix != ".json" and file_crc32(path) != checksums[name]:
+            raise ModularError(
+                f"{path} is damaged: it fails its checksum. Export or copy the model again. "
+                f"If you changed the file on purpose, delete {CHECKSUMS_FILE}."
+            )
+
+
+def _read_checksums(folder: Path) -> dict[str, int]:
+    content = read_json(path := folder / CHECKSUMS_FILE)
+    checksums = content.get("crc32") if isinstance(content, dict) else None
+    if not isinstance(checksums, dict) or _WEIGHTS not in checksums:
+        raise ModularError(f"{path} is damaged (it has no checksum of {_WEIGHTS}).")
+    check_version(content.get("format_version"), _VERSION, path)
+    return checksums
+
+
+def _vocabulary_files(folder: Path) -> list[Path]:
+    is_separate = any((folder / name).is_file() for name in _SEPARATE)
+    names = _SEPARATE if is_separate and not (folder / _SHARED).is_file() else [_SHARED]
+    return [folder / name for name in names]

@@ -1,9 +1,9 @@
 """How to feed a CTranslate2 folder that another tool made, from its vocabulary and tokenizer."""
 
-import json
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
+from onmt_modular.storage import read_json
 from onmt_modular.text.languages import Direction, language_token, task_prefix
 from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, TokenizerSettings
@@ -16,15 +16,11 @@ _KINDS = {"*.spm": "sentencepiece", "*.model": "sentencepiece", "tokenizer.json"
 def describe_plain(folder: Path, direction: Direction) -> ExportDescription:
     """A language that is not known is empty; only a model that must be told it minds."""
     try:
-        config = json.loads((folder / "config.json").read_bytes())
-        source, end, unknown = (
-            read_vocabularies(folder)[-1],
-            config["eos_token"],
-            config["unk_token"],
-        )
-    except (FileNotFoundError, ValueError, KeyError):
+        config, source = read_json(folder / "config.json"), read_vocabularies(folder)[-1]
+        end, unknown = config["eos_token"], config["unk_token"]
+    except (ModularError, KeyError, TypeError) as error:
         raise ModularError(
-            f"{folder} lacks the config.json or the vocabulary that CTranslate2 4 writes."
+            f"{folder} lacks the config.json or the vocabulary that CTranslate2 4 writes: {error}"
         ) from None
     kind, names = _tokenizer_files(folder)
     tags, is_t5 = list(filter(LANGUAGE_TOKEN.fullmatch, source)), "<extra_id_0>" in source

@@ -1,11 +1,17 @@
-"""Adding entries to a zoo in a folder, and removing them. The index changes last, and whole."""
+"""Adding entries to a zoo in a folder, and removing them.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+Only files that the index lists are replaced or deleted, and no link is followed out of an entry.
+"""
+
+import filecmp
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
-from onmt_modular.storage import file_sha256, remove_folder, sole_writer, whole_file, whole_folder
+from onmt_modular.storage import file_sha256, scratch_folder, sole_writer, sync, whole_file
+from onmt_modular.zoo.entry import DESCRIPTION
 from onmt_modular.zoo.index import INDEX_FILE, File, Listing, format_index
 from onmt_modular.zoo.places import FolderPlace
 
@@ -13,29 +19,99 @@ from onmt_modular.zoo.places import FolderPlace
 @contextmanager
 def new_entry(zoo: Path, name: str, kind: str, summary: str, replace: bool) -> Iterator[Path]:
     """Yield a folder to fill with the entry's files."""
+    folder = zoo / name
     with _index(zoo) as (listings, index):
-        if not replace and (name in listings or (zoo / name).exists()):
+        if name not in listings:
+            _refuse_foreign_folder(folder)
+        elif not replace:
             raise ModularError(f"The zoo {zoo} already has {name}. Add --force to replace it.")
-        with whole_folder(zoo / name) as draft:
+        listed = set(listings[name].files) if name in listings else set()
+        with scratch_folder(folder) as draft:
             yield draft
             files = {
                 path.relative_to(draft).as_posix(): File(file_sha256(path), path.stat().st_size)
                 for path in sorted(draft.rglob("*"))
                 if path.is_file()
             }
+            for file_name in files.keys() - listed:
+                _refuse_replacing(folder, file_name, draft, listed)
             # Before the entry moves, or a full disk would leave it with the old checksums.
             index.write_bytes(format_index(listings | {name: Listing(kind, summary, files)}))
+            for file_name in files:
+                sync(draft / file_name)
+            _unlink_folders(folder, listed)
+            # The description goes first, so that a rerun knows what a killed run left.
+            for file_name in sorted(files, key=lambda each: each != DESCRIPTION):
+                (folder / file_name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / file_name).replace(folder / file_name)
+            _delete(folder, listed - files.keys())
 
 
 def remove_entry(zoo: Path, name: str) -> None:
-    with _index(zoo) as (listings, index):
-        listings.pop(name, None)
-        index.write_bytes(format_index(listings))
-    remove_folder(zoo / name)
+    with sole_writer(zoo):
+        listings = FolderPlace(zoo).listings()
+        if listing := listings.pop(name, None):
+            with whole_file(zoo / INDEX_FILE) as index:
+                index.write_bytes(format_index(listings))
+            _unlink_folders(zoo / name, listing.files)
+            _delete(zoo / name, listing.files)
 
 
 @contextmanager
 def _index(zoo: Path) -> Iterator[tuple[dict[str, Listing], Path]]:
-    """What the zoo lists, and the draft of its next index."""
+    """Yield what the zoo lists, and the draft of its next index."""
     with sole_writer(zoo), whole_file(zoo / INDEX_FILE) as draft:
         yield FolderPlace(zoo).listings() if (zoo / INDEX_FILE).exists() else {}, draft
+
+
+def _refuse_foreign_folder(folder: Path) -> None:
+    """Refuse to make an entry of a user's folder, which would be shared along with the zoo."""
+    if not os.path.lexists(folder):
+        return
+    is_folder = folder.is_dir() and not folder.is_symlink()
+    # With a description, it may be what a killed run left.
+    if not is_folder or (any(folder.iterdir()) and not (folder / DESCRIPTION).is_file()):
+        raise _in_the_way(folder)
+
+
+def _refuse_replacing(folder: Path, file_name: str, draft: Path, listed: set[str]) -> None:
+    """Refuse to write over an unlisted file, unless a killed run left that very content."""
+    path = folder / file_name
+    if folder.is_symlink():  # the link itself will be replaced
+        return
+    if path.parent.is_symlink() or path.parent.is_file():
+        if path.parent not in _folders(folder, listed):
+            raise _in_the_way(path.parent)
+    elif os.path.lexists(path) and not (
+        path.is_file() and filecmp.cmp(path, draft / file_name, shallow=False)
+    ):
+        raise _in_the_way(path)
+
+
+def _in_the_way(path: Path) -> ModularError:
+    return ModularError(
+        f"{path} is in the way, and the zoo's index does not list it, so even --force leaves it "
+        "alone. Move it, or choose another name."
+    )
+
+
+def _folders(folder: Path, file_names: Iterable[str]) -> list[Path]:
+    """List the folders that hold these files, the entry's own first."""
+    return sorted({folder} | {(folder / file_name).parent for file_name in file_names})
+
+
+def _unlink_folders(folder: Path, file_names: Iterable[str]) -> None:
+    """Where a link stands for a folder, remove the link. Its target is not the zoo's."""
+    for each in _folders(folder, file_names):
+        if each.is_symlink():
+            each.unlink()
+
+
+def _delete(folder: Path, file_names: Iterable[str]) -> None:
+    """Delete these files, and the folders that they leave empty."""
+    for path in (folder / file_name for file_name in file_names):
+        if path.is_file() or path.is_symlink():
+            path.unlink()
+    for each in reversed(_folders(folder, file_names)):
+        with suppress(OSError):
+            each.rmdir()

@@ -47,7 +47,7 @@ def parse_index(content: bytes, place: object) -> dict[str, Listing]:
         }
         for name, listing in listings.items():
             _check(name, listing)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ModularError(f"The index of the zoo {place} is not valid: {error!r}") from None
     return listings
 

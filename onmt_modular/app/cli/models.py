@@ -2,14 +2,16 @@
 
 import json
 import sys
+from itertools import chain
 from typing import Any
 
 import click
 
 from onmt_modular.app.cli import options
 from onmt_modular.hardware import use_huge_pages
-from onmt_modular.storage import refuse_overwriting
+from onmt_modular.storage import refuse_clashes
 from onmt_modular.text.lines import STANDARD_STREAM, line_writer
+from onmt_modular.zoo.catalog import Catalog
 
 
 @click.command()
@@ -79,10 +81,17 @@ def evaluate(
 ) -> None:
     """Score models on test sets, and compare each with the first."""
     from onmt_modular.evaluation import scores
+    from onmt_modular.runtime.models import model_files
+    from onmt_modular.text.memories import member_files
 
     use_huge_pages()
-    for output in filter(None, (json_path, heat_map)):
-        refuse_overwriting(output, [*models, *(path for test in tests for path in test[1:])])
+    catalog = Catalog(settings["zoos"])
+    texts = member_files(*(path for test in tests for path in test[1:]))
+    needed = (
+        file for model in models for file in model_files(model, catalog, settings["backbone"])
+    )
+    refuse_clashes([STANDARD_STREAM], texts)
+    refuse_clashes([json_path, heat_map], chain(texts, needed))
     test_sets = options.read_tests(tests, models[0], encoding)
     report = scores.evaluate(models, test_sets, **settings)
     click.echo(report, err=json_path == STANDARD_STREAM)
@@ -97,8 +106,7 @@ def evaluate(
 
 @click.command()
 @click.argument("model")
-@click.argument("source", metavar="SRC")
-@click.argument("target", metavar="[TGT]", required=False)
+@options.corpus
 @click.option("--output", "-o", default=STANDARD_STREAM, metavar="FILE", help="For the links.")
 @click.option("--setting", type=click.Choice(["enc2trans", "enc2enc"]), default="enc2trans")
 @click.option("--mutual", is_flag=True, help="Keep a link only if both words choose it.")

@@ -94,8 +94,7 @@ def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
     catalog = Catalog(zoos)
     places = catalog.places[: len(zoos)] or catalog.places
     for name in names or sorted({name for place in places for name in place.listings(True)}):
-        upkeep.verify(name, zoos, backbone)
-        click.echo(f"{name}: ok")
+        click.echo(upkeep.verify(name, zoos, backbone))
 
 
 @zoo.command()
