@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from onmt_modular.errors import ModularError
 
 MAX_LINE_CHARACTERS = 1_000_000
+MAX_XML_TEXT_BYTES = 10_000_000  # as in libxml2
+MAX_SHEET_ROWS = 1_048_576  # as in Excel
 MAX_REQUEST_BYTES = 1_000_000
 MAX_INDEX_BYTES = 20_000_000
 MAX_DOWNLOAD_BYTES = 50_000_000_000

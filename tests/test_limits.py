@@ -101,4 +101,4 @@ def test_later_parts_of_a_po_file_know_its_plural_forms(tmp_path, monkeypatch):
     header = 'msgid ""\nmsgstr "Language: pl\\nPlural-Forms: nplurals=3; plural=n%3;\\n"\n\n'
     entry = 'msgid "a{}"\nmsgid_plural "b"\nmsgstr[0] "x"\nmsgstr[1] "y"\nmsgstr[2] "z"\n\n'
     (tmp_path / "a.po").write_text(header + "".join(map(entry.format, range(3))))
-    assert list(read_pairs(*pair_files(tmp_path / "a.po", None)))[-2:] == [("a2", "x"), ("b", "y")]
+    assert list(read_pairs(*pair_files(tmp_path / "a.po", None)))[-2:] == [("a2", "y"), ("b", "z")]

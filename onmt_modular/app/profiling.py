@@ -6,9 +6,9 @@ import random
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
-from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.frequency import Profile
+from onmt_modular.text.memories import Paths, as_strings, describe, member_files
 from onmt_modular.text.shortlist import Shortlist
 from onmt_modular.training.corpus import Corpus, CorpusFiles
 from onmt_modular.weights.checkpoint import Checkpoint
@@ -20,23 +20,32 @@ _SAMPLE_PAIRS = 200_000
 
 
 def domain_corpus(
-    checkpoint: Checkpoint, data: tuple[StrPath, StrPath] | None, encoding: str
+    checkpoint: Checkpoint, data: tuple[Paths, Paths] | None, encoding: str
 ) -> Corpus | None:
     languages = checkpoint.module.direction.source, checkpoint.module.direction.target
     if data:
-        named = os.fspath(data[0]), os.fspath(data[1])
+        named = as_strings(data[0]), as_strings(data[1])
         return Corpus(CorpusFiles("text", *named, encoding=encoding, languages=languages))
     for first in [each for each in checkpoint.record.get("data", []) if each["target"]][:1]:
         paths = first["source"], first["target"]
-        if all(map(os.path.isfile, paths)):
+        if _still_exist(*paths):
             corpus = Corpus(
                 CorpusFiles(first["name"], *paths, encoding=first["encoding"], languages=languages)
             )
             if corpus.sha256 != first["sha256"]:
-                logger.warning(f"{paths[0]} has changed since training. Its new text is used.")
+                logger.warning(
+                    f"{describe(paths[0])} has changed since training. Its new text is used."
+                )
             return corpus
     logger.warning("No text of the domain was found, so `auto` will not pick this. Add --data.")
     return None
+
+
+def _still_exist(*paths: Paths) -> bool:
+    try:
+        return all(map(os.path.isfile, member_files(*paths)))
+    except ModularError:  # a folder or a glob that no longer holds a memory
+        return False
 
 
 def describe_domain(corpus: Corpus | None, codec: Codec, folder: Path) -> Shortlist | None:

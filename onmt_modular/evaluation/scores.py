@@ -17,7 +17,7 @@ from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
 from onmt_modular.text.languages import base_language
 from onmt_modular.text.lines import read_pairs
-from onmt_modular.text.memories import UNKNOWN, Languages, pair_files
+from onmt_modular.text.memories import UNKNOWN, Languages, Paths, pair_files
 
 METRICS = ("BLEU", "chrF")
 _VERSION = 1
@@ -37,8 +37,8 @@ class TestSet:
     def read(
         cls,
         name: str,
-        source: StrPath,
-        reference: StrPath | None = None,
+        source: Paths,
+        reference: Paths | None = None,
         encoding: str = "utf-8",
         languages: Languages = UNKNOWN,
     ) -> "TestSet":

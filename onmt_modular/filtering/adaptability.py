@@ -11,7 +11,7 @@ from onmt_modular.filtering.likes import like_files
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_utf8, unequal_lengths
-from onmt_modular.text.memories import pair_files
+from onmt_modular.text.memories import Paths, pair_files
 from onmt_modular.text.words import words_and_marks
 
 BOTH = "both"
@@ -48,11 +48,11 @@ class _Counts:
 
 
 def adaptability(
-    source: StrPath,
-    target: StrPath | None = None,
+    source: Paths,
+    target: Paths | None = None,
     *,
-    like_src: StrPath | None = None,
-    like_tgt: StrPath | None = None,
+    like_src: Paths | None = None,
+    like_tgt: Paths | None = None,
     cased: bool = False,
     src_lang: str | None = None,
     tgt_lang: str | None = None,

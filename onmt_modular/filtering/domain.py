@@ -20,7 +20,7 @@ from onmt_modular.filtering.terms import is_term_list
 from onmt_modular.storage import StrPath
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_lines
-from onmt_modular.text.memories import pair_files
+from onmt_modular.text.memories import Paths, pair_files
 from onmt_modular.text.splitting import split_sentences
 
 _METHOD = 1  # raised whenever scores change, so that stored ones are not mixed with new ones
@@ -30,12 +30,12 @@ _PARAGRAPH_CHARACTERS, _FEW_LINES = 600, 30
 
 
 def filter_domain(
-    source: StrPath,
-    target: StrPath | None,
+    source: Paths,
+    target: Paths | None,
     output: StrPath,
     *,
-    like_src: StrPath | None = None,
-    like_tgt: StrPath | None = None,
+    like_src: Paths | None = None,
+    like_tgt: Paths | None = None,
     terms: bool | None = None,
     keep: int | float | None = None,
     threshold: float | None = None,

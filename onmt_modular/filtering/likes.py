@@ -2,11 +2,11 @@
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
-from onmt_modular.text.memories import Languages, one_side
+from onmt_modular.text.memories import Languages, Paths, one_side
 
 
 def like_files(
-    like_src: StrPath | None, like_tgt: StrPath | None, languages: Languages
+    like_src: Paths | None, like_tgt: Paths | None, languages: Languages
 ) -> dict[int, StrPath]:
     """By side: 0 is the source."""
     named = enumerate((like_src, like_tgt))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.memories import as_strings
 from onmt_modular.training.corpus import CorpusFiles
 
 logger = logging.getLogger("onmt")
@@ -18,7 +19,7 @@ def corpus_files(name: str, entry: Mapping[str, Any], opt: Any) -> CorpusFiles:
             "for half as much of one corpus, give the others 2."
         )
     encoding = entry.get("encoding") or getattr(opt, "encoding", None) or "utf-8"
-    paths = entry["path_src"], entry.get("path_tgt")
+    paths = as_strings(entry["path_src"]), entry.get("path_tgt")
     languages = opt.src_lang or None, opt.tgt_lang or None
     return CorpusFiles(name, *paths, weight, encoding, entry.get("lang"), languages)
 

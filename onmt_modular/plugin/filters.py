@@ -43,7 +43,7 @@ class _Filter(Transform):
     def add_options(cls, parser: Any) -> None:
         group = parser.add_argument_group(f"Transform/{cls.kind.title()} filter")
         for name, text in cls.options().items():
-            group.add(f"--{name}", f"-{name}", help=text)
+            group.add(f"--{name}", f"-{name}", nargs="+" if "_like_" in name else None, help=text)
 
     def apply(self, example: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any]:
         """Validation and translation keep every line."""
@@ -117,7 +117,9 @@ def _settings(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
         given |= dict.fromkeys(rules)
     given |= {key: entry[key] for key in entry.keys() & known.keys()}
     settings: dict[str, Any] = {
-        key.removeprefix(prefix): str(value) for key, value in given.items() if value is not None
+        key.removeprefix(prefix): _plain(value) if "_like_" in key else str(value)
+        for key, value in given.items()
+        if value is not None
     }
     parsers = {"keep": count_or_share, "threshold": float, "terms": _truth}
     for key in settings.keys() & parsers.keys():
@@ -126,6 +128,12 @@ def _settings(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
         except ValueError:
             raise ModularError(f"`{prefix}{key}` cannot be {settings[key]}.") from None
     return settings | {key: getattr(opt, key) or None for key in ("src_lang", "tgt_lang")}
+
+
+def _plain(paths: object) -> str | list[str]:
+    """The option parser gives a list even for one path, which may be a text file."""
+    listed = [str(path) for path in (paths if isinstance(paths, list) else [paths])]
+    return listed[0] if len(listed) == 1 else listed
 
 
 def _truth(text: str) -> bool:

@@ -1,13 +1,14 @@
-"""The corpora of a stock model that uses a transform of ours: read by our reader, and filtered."""
+"""The corpora of a stock model that uses a memory or a transform of ours, read by our reader."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import yaml
 from onmt.constants import ModelTask
 
 from onmt_modular.errors import ModularError, did_you_mean
@@ -15,23 +16,41 @@ from onmt_modular.plugin.corpora import corpus_files, report_pairs
 from onmt_modular.plugin.filters import filtered, without_filters
 from onmt_modular.plugin.noise import NOISE
 from onmt_modular.plugin.options import FILTERS, TOKENIZE
-from onmt_modular.storage import file_sha256, sole_writer, whole_files
+from onmt_modular.storage import sole_writer, whole_files
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import read_lines
-from onmt_modular.text.memories import is_memory
+from onmt_modular.text.memories import is_memory, may_be_lines, member_files, members_sha256
 from onmt_modular.training.corpus import VALID, CorpusFiles
 
 _PATHS = ("path_src", "path_tgt", "path_align")
+_READER = 2  # raised whenever a file gives other pairs, so that older copies are not used
 _OURS = {*FILTERS, NOISE, TOKENIZE}
 # Stock fails on the mark that parts features, and its BLEU splits a reference at these breaks.
 _NO_FEATURES = {0xFFE8: "│"}
 _NO_BREAKS = dict.fromkeys(map(ord, "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
 
 
+@contextmanager
+def memories_as_files(opt: Any) -> Iterator[None]:
+    """Show stock's check of `data` one member of each folder, glob or list: it knows only files."""
+    section, named = yaml.safe_load(opt.data), {}
+    for name, entry in section.items() if isinstance(section, dict) else ():
+        paths = entry.get("path_src") if isinstance(entry, dict) else None
+        is_alone = paths and entry.get("path_tgt") in (None, "None", paths)
+        if is_alone and is_memory(paths) and (files := member_files(paths)) != [paths]:
+            named[name] = paths
+            entry.update(path_src=files[0], path_tgt=files[0])
+    if named:
+        opt.data = yaml.safe_dump(section, sort_keys=False)
+    yield
+    for name, paths in named.items():
+        opt.data[name].update(path_src=paths, path_tgt=paths)
+
+
 def hand_over(opt: Any) -> None:
     """Point each corpus of the parsed `data` at files that stock's reader gets right."""
     used = {name for entry in opt.data.values() for name in entry["transforms"]}
-    if used.isdisjoint(_OURS):
+    if used.isdisjoint(_OURS) and not any(_names_memory(each, opt) for each in opt.data.values()):
         return
     for name, entry in opt.data.items():
         for key in entry.keys() - {*_PATHS, "path_txt", "weight", "transforms", "encoding"}:
@@ -44,6 +63,15 @@ def hand_over(opt: Any) -> None:
     opt.transforms = without_filters(opt.transforms)
 
 
+def _names_memory(entry: Mapping[str, Any], opt: Any) -> bool:
+    """Return whether one memory stands for both sides. A language model's table is plain text."""
+    paths = entry.get("path_src")
+    if not paths or paths != entry.get("path_tgt") or not is_memory(paths):
+        return False
+    is_translation = getattr(opt, "model_task", ModelTask.SEQ2SEQ) == ModelTask.SEQ2SEQ
+    return is_translation or not (isinstance(paths, str) and may_be_lines(paths))
+
+
 def keeps_vocabulary(opt: Any, checkpoint: Any) -> bool:
     """Whether `train_from` meets a transform of ours, now or in the earlier run."""
     earlier = getattr(checkpoint.get("opt"), "_all_transform", ())
@@ -54,7 +82,7 @@ def _plain_copy(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, str]
     """As UTF-8, without the pairs that have an empty side. It is named by what it is made from."""
     given, files = {key: entry[key] for key in _PATHS if entry[key]}, corpus_files(name, entry, opt)
     swaps = ({} if opt.n_src_feats else _NO_FEATURES) | (_NO_BREAKS if name == VALID else {})
-    facts = (*map(file_sha256, given.values()), files.encoding, files.languages, swaps)
+    facts = (*map(members_sha256, given.values()), files.encoding, files.languages, swaps, _READER)
     stem = hashlib.sha256(repr((facts, opt.skip_empty_level)).encode()).hexdigest()[:16]
     folder = Path(f"{opt.save_data or opt.save_model}.corpora")
     copies = {key: folder / f"{stem}.{key.removeprefix('path_')}" for key in given}

@@ -24,7 +24,16 @@ _BLOCK_BYTES = MAX_LINE_CHARACTERS  # so only a line that began in an earlier bl
 
 
 class Extract(os.PathLike[str]):
-    """A path that stands for some lines inside a file of another format."""
+    """A path that stands for some lines inside files of another format."""
+
+    @property
+    def files(self) -> list[str]:
+        """The files that the lines come from."""
+        return [os.fspath(self)]
+
+    def paired_with(self, other: StrPath, encoding: str) -> Iterator[Pair] | None:
+        """Return these lines with the other's, if one pass over the files gives both."""
+        return None
 
     @abstractmethod
     def lines(self, encoding: str) -> Iterator[str]: ...
@@ -131,6 +140,12 @@ def read_pairs(
     source: StrPath, target: StrPath, encoding: str = "utf-8"
 ) -> Iterator[tuple[str, str]]:
     """Stream two line-aligned files, and refuse them if one ends before the other."""
+    if isinstance(source, Extract) and (both := source.paired_with(target, encoding)):
+        for number, pair in enumerate(both, 1):
+            if TOO_LONG in pair or max(map(len, pair)) > MAX_LINE_CHARACTERS:
+                raise too_long(f"{source}, segment {number}")
+            yield pair
+        return
     pairs = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
     for count, (source_line, target_line) in enumerate(pairs):
         if source_line is None or target_line is None:

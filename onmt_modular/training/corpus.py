@@ -12,7 +12,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.storage import blamed_on
 from onmt_modular.text.codec import clean
 from onmt_modular.text.lines import Pair, read_lines, read_pairs
-from onmt_modular.text.memories import UNKNOWN, Languages, one_side, pair_files
+from onmt_modular.text.memories import UNKNOWN, Languages, describe, one_side, pair_files
 
 VALID = "valid"
 
@@ -20,8 +20,8 @@ VALID = "valid"
 @dataclass(frozen=True)
 class CorpusFiles:
     name: str
-    source: str
-    target: str | None  # None for text to denoise, which is its own target
+    source: str | list[str]
+    target: str | list[str] | None  # None for text to denoise, which is its own target
     weight: int = 1
     encoding: str = "utf-8"
     language: str | None = None  # of text to denoise
@@ -29,7 +29,7 @@ class CorpusFiles:
 
     def absolute(self) -> "CorpusFiles":
         return replace(
-            self, source=abspath(self.source), target=self.target and abspath(self.target)
+            self, source=_absolute(self.source), target=self.target and _absolute(self.target)
         )
 
     def rows(self) -> Iterator[tuple[str, ...]]:
@@ -39,9 +39,18 @@ class CorpusFiles:
         return read_pairs(*pair_files(self.source, self.target, self.languages), self.encoding)
 
     def emptiness(self) -> ModularError:
-        reason = f"{self.source} and {self.target} hold no pair with text on both sides"
-        reason = reason if self.target else f"{self.source} holds no text"
+        source = describe(self.source)
+        if self.target is None:
+            reason = f"{source} holds no text"
+        elif self.target == self.source:
+            reason = f"{source} holds no pair with text on both sides"
+        else:
+            reason = f"{source} and {self.target} hold no pair with text on both sides"
         return ModularError(f"The corpus '{self.name}' is empty: {reason}.")
+
+
+def _absolute(paths: str | list[str]) -> str | list[str]:
+    return abspath(paths) if isinstance(paths, str) else [abspath(path) for path in paths]
 
 
 class Corpus:

@@ -10,14 +10,23 @@ import click
 from onmt_modular.app.cli import options
 from onmt_modular.hardware import reuse_freed_memory
 
-_like_src = click.option("--like-src", metavar="FILE", help="The domain, in the source language.")
-_like_tgt = click.option("--like-tgt", metavar="FILE", help="The domain, in the target language.")
+
+def _like(flag: str, side: str) -> Any:
+    return click.option(
+        flag,
+        metavar="FILE",
+        multiple=True,
+        callback=lambda _context, _option, paths: options.one_or_list(paths),
+        help=f"The domain, in the {side} language. Repeat it for more memories.",
+    )
+
+
+_like_src = _like("--like-src", "source")
+_like_tgt = _like("--like-tgt", "target")
 
 
 def _corpus(function: Callable[..., None]) -> Callable[..., None]:
-    function = options.languages(options.encoding(function))
-    function = click.argument("target", metavar="[TGT]", required=False)(function)
-    return click.argument("source", metavar="SRC")(function)
+    return options.corpus(options.languages(options.encoding(function)))
 
 
 def _filter_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -57,7 +66,8 @@ def _run(function: Callable[..., object], keep: str | None, **settings: Any) -> 
 def filter_group() -> None:
     """Write kept.src, kept.tgt, scores.tsv and report.html. A second run reuses the scores.
 
-    SRC and TGT are line-aligned files, or SRC alone is a TMX, XLIFF, PO or TSV file.
+    SRC and TGT are line-aligned files. Translation memories may stand for both: TMX, XLIFF, PO,
+    TSV, CSV or XLSX files, or folders of them.
     """
 
 

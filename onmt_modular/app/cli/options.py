@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,6 +11,8 @@ from onmt_modular.weights.exported import QUANTIZATIONS
 
 if TYPE_CHECKING:
     from onmt_modular.evaluation.scores import TestSet
+
+_BETWEEN_PATHS = "\0"  # no argument can hold it
 
 zoos = click.option(
     "--zoo",
@@ -38,20 +42,65 @@ def languages(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def corpus(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the arguments SRC [TGT], for which one or more memories may stand."""
+
+    def split(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -> None:
+        from onmt_modular.text.memories import may_be_lines
+
+        if len(words) == 2 and all(map(may_be_lines, words)):
+            context.params.update(source=words[0], target=words[1])
+        else:
+            context.params.update(source=one_or_list(words), target=None)
+
+    return click.argument(
+        "corpus", metavar="SRC [TGT]", nargs=-1, required=True, expose_value=False, callback=split
+    )(function)
+
+
+def one_or_list(words: Sequence[str]) -> str | list[str] | None:
+    return list(words) if len(words) > 1 else next(iter(words), None)
+
+
 class PairCommand(click.Command):
-    """Lets one translation memory stand for the two files of `--test` or `--data`."""
+    """Lets one or more memories follow `--test NAME` and `--data`, in place of two files."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        from onmt_modular.text.memories import is_memory
+        from onmt_modular.text.memories import is_memory, may_be_lines
 
-        filled = []
-        for at, word in enumerate(arguments):
-            is_source = arguments[:at][-2:-1] == ["--test"] or arguments[:at][-1:] == ["--data"]
-            following = "".join(arguments[at + 1 : at + 2])
-            filled += [word] * (
-                2 if is_source and is_memory(word) and not is_memory(following) else 1
-            )
-        return super().parse_args(context, filled)
+        # A click option takes a fixed number of words, so a list passes through it as one word.
+        filled: list[str] = []
+        at = 0
+        while at < len(arguments):
+            is_pair = filled[-2:-1] == ["--test"] or filled[-1:] == ["--data"]
+            words = [arguments[at]]
+            if is_pair and is_memory(words[0]):
+                words += takewhile(_holds_memories, arguments[at + 1 :])
+                are_lines = len(words) == 2 and all(map(may_be_lines, words))
+                filled += words if are_lines else [_BETWEEN_PATHS.join(words)] * 2
+            else:
+                filled += words
+            at += len(words)
+        rest = super().parse_args(context, filled)
+        context.params = {name: _with_lists(value) for name, value in context.params.items()}
+        return rest
+
+
+def _holds_memories(word: str) -> bool:
+    """Tell a further memory from an option or from a model, which may be a folder too."""
+    from onmt_modular.text.memories.members import is_memory, memories_in
+
+    if os.path.isdir(word):
+        return any(memories_in(word))
+    return not word.startswith("-") and is_memory(word)
+
+
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_with_lists, value))
+    if isinstance(value, str) and _BETWEEN_PATHS in value:
+        return value.split(_BETWEEN_PATHS)
+    return value
 
 
 def read_tests(given: Sequence[tuple[str, str, str]], model: str, encoding: str) -> list["TestSet"]:
@@ -71,7 +120,7 @@ def tests(required: bool) -> Any:
         multiple=True,
         required=required,
         metavar="NAME SRC REF",
-        help="A test set; one translation memory may stand for SRC REF. Repeat it for more.",
+        help="A test set; translation memories may stand for SRC REF. Repeat it for more.",
     )
 
 

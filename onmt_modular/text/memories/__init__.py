@@ -1,69 +1,101 @@
-"""Translation memories: one TMX, XLIFF, PO or TSV file in place of a pair of text files."""
+"""Translation memories: a file, a folder, a glob or a list in place of a pair of text files."""
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
-from pathlib import Path
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
-from onmt_modular.text.lines import Extract
+from onmt_modular.text.lines import Extract, Pair
+from onmt_modular.text.memories.members import (
+    FORMAT_NAMES,
+    Paths,
+    as_strings,
+    describe,
+    format_of,
+    is_memory,
+    member_files,
+    members_sha256,
+)
+from onmt_modular.text.memories.memory import Memory
+from onmt_modular.text.memories.units import UNKNOWN, Languages
 
-Languages = tuple[str | None, str | None]  # of the source and the target, as far as known
-UNKNOWN: Languages = (None, None)
-
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
-_READERS = {
-    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"), "xliff"),
-    ".tmx": "tmx",
-    ".po": "po",
-    ".tsv": "tsv",
-}
-
-
-def is_memory(path: StrPath) -> bool:
-    return _suffix(path) in _READERS
+__all__ = [
+    "UNKNOWN",
+    "Languages",
+    "Memory",
+    "Paths",
+    "as_strings",
+    "describe",
+    "is_memory",
+    "may_be_lines",
+    "member_files",
+    "members_sha256",
+    "one_side",
+    "pair_files",
+]
 
 
 def pair_files(
-    source: StrPath, target: StrPath | None, languages: Languages = UNKNOWN
+    source: Paths, target: Paths | None, languages: Languages = UNKNOWN
 ) -> tuple[StrPath, StrPath]:
-    """What to read each side from. A memory is named alone, or for both sides."""
-    if target is None or (is_memory(source) and os.fspath(source) == os.fspath(target)):
+    """Return what to read each side from. A memory is named alone, or for both sides."""
+    if target is None or (is_memory(source) and as_strings(source) == as_strings(target)):
         if not is_memory(source):
-            raise ModularError(f"{source} is no TMX, XLIFF, PO or TSV file. Name its target too.")
-        return _Side(source, 0, languages), _Side(source, 1, languages)
-    for path in (source, target):
-        if is_memory(path) and _suffix(path) != ".tsv":
-            raise ModularError(f"{path} holds both sides. Name it alone.")
-    return source, target
+            raise ModularError(f"{source} is no {FORMAT_NAMES} file. Name its target too.")
+        memory = Memory(source, languages)
+        return _Side(memory, 0, reports=True), _Side(memory, 1, reports=False)
+    return _text_file(source), _text_file(target)
 
 
-def one_side(path: StrPath, side: int, languages: Languages) -> StrPath:
-    return _Side(path, side, languages) if is_memory(path) else path
+def one_side(paths: Paths, side: int, languages: Languages) -> StrPath:
+    """Return what to read one language from: a memory's side, or a text file as it is."""
+    if is_memory(paths):
+        return _Side(Memory(paths, languages), side, reports=True)
+    return _text_file(paths)
+
+
+def may_be_lines(path: StrPath) -> bool:
+    """Return whether a file can be one of two line-aligned files, as a one-column table can."""
+    return not is_memory(path) or format_of(path) in ("tsv", "csv")
+
+
+def _text_file(paths: Paths) -> StrPath:
+    if isinstance(paths, str | os.PathLike) and may_be_lines(paths):
+        return paths
+    raise ModularError(
+        f"{describe(paths)} is read as a memory, which holds both sides. Name it alone."
+    )
 
 
 @dataclass(frozen=True)
 class _Side(Extract):
-    path: StrPath
+    memory: Memory
     side: int
-    languages: Languages
+    reports: bool  # of two sides that are read together, one logs what was skipped
 
     def __fspath__(self) -> str:
-        return os.fspath(self.path)
+        return self.memory.name
 
     __str__ = __fspath__
 
+    @property
+    def files(self) -> list[str]:
+        return self.memory.files
+
     def lines(self, encoding: str) -> Iterator[str]:
-        reader = import_module(f"{__name__}.{_READERS[_suffix(self.path)]}")
-        pair = None
-        for pair in reader.pairs(self.path, self.languages, encoding):
-            yield pair[self.side].replace("\r\n", " ").replace("\n", " ")
-        if pair is None:
-            raise ModularError(f"{self.path} holds no translated segment.")
+        return (pair[self.side] for pair in self._pairs(encoding))
+
+    def paired_with(self, other: StrPath, encoding: str) -> Iterator[Pair] | None:
+        is_partner = isinstance(other, _Side) and other.memory is self.memory and other.side == 1
+        return self._pairs(encoding) if is_partner and self.side == 0 else None
+
+    def _pairs(self, encoding: str) -> Iterator[Pair]:
+        for unit in self.memory.units(encoding):
+            yield _one_line(unit.source), _one_line(unit.target)
+        if self.reports:
+            self.memory.log_skipped()
 
 
-def _suffix(path: StrPath) -> str:
-    name = Path(os.fspath(path).lower())
-    return (name.with_suffix("") if name.suffix in _COMPRESSED else name).suffix
+def _one_line(text: str) -> str:
+    return text.replace("\r\n", " ").replace("\n", " ").replace("\r", " ")

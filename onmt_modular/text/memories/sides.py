@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import base_language, same_language
-from onmt_modular.text.memories import Languages
+from onmt_modular.text.memories.units import Languages
+
+
+class OtherLanguagesError(ModularError):
+    """A file lacks the wanted languages. Among several files, it is passed over."""
 
 
 def fitting(wanted: str, present: Sequence[str], path: object) -> str | None:
@@ -32,4 +36,12 @@ def is_reversed(stated: Languages, wanted: Languages, path: object) -> bool:
     if suits(stated[::-1]):
         return True
     found, asked = (" to ".join(code or "?" for code in each) for each in (stated, wanted))
-    raise ModularError(f"{path} translates {found}, but {asked} is wanted.")
+    raise OtherLanguagesError(f"{path} translates {found}, but {asked} is wanted.")
+
+
+def completed(wanted: Languages, stated: Languages) -> Languages:
+    """Where the user names no language, the first file that does holds for the later ones."""
+    source, target = (code and base_language(code) for code in stated)
+    if source == target:
+        source, target = stated
+    return wanted[0] or source, wanted[1] or target

@@ -1,51 +1,71 @@
 """TMX: units with any number of languages."""
 
-from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
 from onmt_modular.text.languages import base_language
-from onmt_modular.text.lines import Pair
-from onmt_modular.text.memories import Languages
-from onmt_modular.text.memories.markup import elements, segment_text
-from onmt_modular.text.memories.sides import fitting
+from onmt_modular.text.memories.inline import unit_from
+from onmt_modular.text.memories.markup import elements
+from onmt_modular.text.memories.sides import OtherLanguagesError, fitting
+from onmt_modular.text.memories.units import Languages, Skip, Units
 
 _LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_ANY_LANGUAGE = "*all*"
 
 
-def pairs(path: StrPath, languages: Languages, encoding: str) -> Iterator[Pair]:
-    """XML names its own encoding."""
-    source, target = languages
-    stated, seen, found = None, set[str](), False
-    choose = cache(lambda wanted, present: fitting(wanted, present, path))
+def units(path: StrPath, languages: Languages, encoding: str) -> Units:
+    """Yield each unit. `encoding` is not used, since XML names its own."""
+    header_source, seen, found = None, set[str](), False
+    lacking = 0  # counted at the end, since a file in other languages is skipped as a whole
+
+    @cache
+    def choose(present: tuple[str, ...]) -> Languages:
+        seen.update(present)
+        if len(present) < 2:
+            return None, None
+        source, target = _wanted(languages, header_source, seen, path)
+        return fitting(source, present, path), fitting(target, present, path)
+
     for element in elements(path, "header", "tu"):
         if element.tag.endswith("header"):
-            stated = element.get("srclang") if element.get("srclang") != "*all*" else None
+            if element.get("srclang") != _ANY_LANGUAGE:
+                header_source = element.get("srclang")
             continue
-        variants = element.iterfind("{*}tuv")
-        segments = {
-            each.get(_LANG) or each.get("lang", ""): each.find("{*}seg") for each in variants
-        }
-        seen.update(present := tuple(segments))
-        if len(present) < 2:
-            continue
-        if not (source and target):
-            first = source or target or stated
-            others = {
-                code for code in seen if first and base_language(code) != base_language(first)
-            }
-            if len(set(map(base_language, others))) != 1:
-                raise ModularError(
-                    f"{path} has {', '.join(sorted(seen))}. Set `src_lang` and `tgt_lang`."
-                )
-            other = base_language(min(others))
-            wanted = (other, first) if target else (first, other)
-        else:
-            wanted = (source, target)
-        sides = [segments.get(choose(code, present)) for code in wanted]
-        if sides[0] is not sides[1] and None not in sides:
+        segments = _segments(element)
+        source, target = choose(tuple(segments))
+        if source and target and source != target:
             found = True
-            yield segment_text(sides[0]), segment_text(sides[1])
-    if seen and source and target and not found:
-        raise ModularError(f"{path} has no {source} with {target}, only {', '.join(sorted(seen))}.")
+            yield unit_from(segments[source], segments[target], (source, target))
+        else:
+            lacking += 1
+    if len(seen) > 1 and not found:
+        asked = " with ".join(filter(None, languages)) or "unit with two languages"
+        raise OtherLanguagesError(f"{path} has no {asked}, only {', '.join(sorted(seen))}.")
+    for _ in range(lacking):
+        yield Skip.UNTRANSLATED
+
+
+def _segments(unit: Any) -> dict[str, Any]:
+    """Return the first segment of each language."""
+    segments: dict[str, Any] = {}
+    for variant in unit.iterfind("{*}tuv"):
+        if (segment := variant.find("{*}seg")) is not None:
+            segments.setdefault(variant.get(_LANG) or variant.get("lang", ""), segment)
+    return segments
+
+
+def _wanted(
+    languages: Languages, header_source: str | None, seen: set[str], path: StrPath
+) -> tuple[str, str]:
+    """Complete the wanted languages, if the file leaves only one way to do so."""
+    source, target = languages
+    if source and target:
+        return source, target
+    if known := source or target or header_source:
+        others = set(map(base_language, seen)) - {base_language(known)}
+        others = others or {code.lower() for code in seen} - {known.lower()}
+        if len(others) == 1:
+            return (others.pop(), known) if target else (known, others.pop())
+    raise ModularError(f"{path} has {', '.join(sorted(seen))}. Set `src_lang` and `tgt_lang`.")

@@ -1,61 +1,66 @@
-"""Tab-separated text: two columns, or any number under a header that names their languages."""
+"""Tab-separated text. In a corpus a quote is text; in a spreadsheet's file it is CSV's syntax."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice, tee
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
-from onmt_modular.text.languages import language_in
-from onmt_modular.text.lines import TOO_LONG, Pair
-from onmt_modular.text.memories import Languages
-from onmt_modular.text.memories.cells import rows
-from onmt_modular.text.memories.sides import fitting, is_reversed
+from onmt_modular.text.lines import read_lines, read_utf8
+from onmt_modular.text.memories.csv import csv_rows, declared_delimiter
+from onmt_modular.text.memories.table import Row, table_units
+from onmt_modular.text.memories.units import Languages, Units
 
-_SIDE_NAMES = (("source", "src"), ("target", "tgt", "trg", "translation"))
-
-
-def pairs(path: StrPath, languages: Languages, encoding: str) -> Iterator[Pair]:
-    columns, width = None, 0
-    for number, cells in rows(path, encoding):
-        if cells == [TOO_LONG]:
-            yield TOO_LONG, TOO_LONG
-            continue
-        if not any(map(str.strip, cells)):
-            continue
-        if columns is None:
-            if len(cells) > 1 and sum(map(bool, cells)) < 2:  # a title
-                continue
-            header = _header([cell.strip(' "') for cell in cells], languages, path)
-            columns, width = (header, len(cells)) if header else ((0, 1), 2)
-            if header:
-                continue
-        if len(cells) <= max(columns) or any(cells[width:]):
-            raise ModularError(
-                f"{path}, line {number}: {len(cells)} column(s), not {width}. Each line needs a "
-                "source and a target with a tab between them, not a comma or a semicolon. More "
-                "columns need a first line that names their languages."
-            )
-        yield cells[columns[0]], cells[columns[1]]
+_HINT = "Each line needs a source and a target with a tab between them, not a comma or a semicolon."
+_WITH_DOUBLED_QUOTES = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
 
 
-def _header(cells: list[str], languages: Languages, path: StrPath) -> tuple[int, int] | None:
-    named = [
-        [at for at, cell in enumerate(cells) if cell.lower() in names] for names in _SIDE_NAMES
-    ]
-    if all(named):
-        return named[0][0], named[1][0]
-    columns = [language_in(cell, filter(None, languages)) for cell in cells]
-    codes = list(filter(None, columns))
-    if len(set(codes)) < 2:
-        return None
-    if len(codes) == 2:
-        chosen = codes[:: -1 if is_reversed((codes[0], codes[1]), languages, path) else 1]
-    else:
-        chosen = [code for wanted in languages if wanted and (code := fitting(wanted, codes, path))]
-    if len(chosen) != 2:
-        raise ModularError(
-            f"{path} has {', '.join(codes)}. Set `src_lang` and `tgt_lang` to two of them."
-        )
-    for code in chosen:
-        if codes.count(code) > 1:
-            raise ModularError(f"{path} has two columns of {code}. Head each with its own code.")
-    return columns.index(chosen[0]), columns.index(chosen[1])
+def units(path: StrPath, languages: Languages, encoding: str) -> Units:
+    lines = read_lines(path, encoding, mark_long=True)
+    rows = csv_rows(lines, "\t", path) if _is_quoted(path, encoding) else _plain_rows(lines)
+    body = (row for row in rows if row[0] > 1 or not declared_delimiter("\t".join(row[1])))
+    return table_units(body, languages, path, _HINT)
+
+
+def _plain_rows(lines: Iterator[str]) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        cells = line.split("\t")
+        yield number, list(map(_unquoted, cells)) if '""' in line else cells
+
+
+def _unquoted(cell: str) -> str:
+    """A cell with doubled quotes is a spreadsheet's, even if other rows were added by hand."""
+    return cell[1:-1].replace('""', '"') if _WITH_DOUBLED_QUOTES.fullmatch(cell) else cell
+
+
+def _is_quoted(path: StrPath, encoding: str) -> bool:
+    """Return whether the whole file is quoted just as a CSV writer would have quoted it.
+
+    Writers quote the cells that need it, or also those with a comma, or all that hold text.
+    """
+    if not any(b'"' in block for block in read_utf8(path, encoding, mark_long=True)):
+        return False
+    is_needed, for_commas, for_text = False, True, True
+    try:
+        for cell, is_quoted in _cells(path, encoding):
+            # The second is a quotation that opens in one row of a corpus and closes in a later one.
+            if ('"' in cell and not is_quoted) or ("\t" in cell and "\n" in cell):
+                return False
+            is_needed = is_needed or '"' in cell or "\t" in cell or "\n" in cell
+            for_commas = for_commas and is_quoted == ("," in cell)
+            for_text = for_text and (is_quoted or cell.isupper() or not any(map(str.isalpha, cell)))
+    except ModularError:
+        return False
+    return is_needed or for_commas or for_text
+
+
+def _cells(path: StrPath, encoding: str) -> Iterator[tuple[str, bool]]:
+    """Yield each cell as `csv` reads it, and whether quotes stood round it."""
+    parsed, written = tee(read_lines(path, encoding, mark_long=True))
+    for _, cells in csv_rows(parsed, "\t", path):
+        record = "\n".join(islice(written, 1 + sum(cell.count("\n") for cell in cells)))
+        at = 0
+        for cell in cells:
+            is_quoted = record.startswith('"', at)
+            yield cell, is_quoted
+            at += len(cell) + 1 + (cell.count('"') + 2 if is_quoted else 0)
