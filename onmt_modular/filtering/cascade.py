@@ -53,10 +53,13 @@ class Cascade:
             scores[asked], faults = verdicts(both, stored_weights("full"))
             reasons[asked] = np.where(looks_bad, reasons[asked], faults)
         for model in self.models:
-            if model.least_contrast and (passed := np.flatnonzero(scores >= 0).tolist()):
-                margins = model.contrasts([pairs[at] for at in passed]) - model.least_contrast
-                failed = np.compress(margins < 0, passed)
-                scores[failed], reasons[failed] = margins[margins < 0], Reason.MISMATCH
+            # A small corpus teaches too little to tell a garbled target from an unrelated one.
+            unsure = np.flatnonzero((scores >= 0) | (reasons == Reason.GARBLED)).tolist()
+            if model.least_contrast and unsure:
+                margins = model.contrasts([pairs[at] for at in unsure]) - model.least_contrast
+                failed = np.compress(margins < 0, unsure)
+                scores[failed] = np.minimum(scores[failed], margins[margins < 0])
+                reasons[failed] = Reason.MISMATCH
         return rows(scores, reasons, doubtful)
 
     def model_signals(self, pairs: Sequence[Pair]) -> list[Signals]:

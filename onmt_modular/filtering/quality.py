@@ -22,18 +22,18 @@ from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.text.codec import clean
 from onmt_modular.text.languages import base_language
 from onmt_modular.text.lines import Pair
-from onmt_modular.text.memories import pair_files
+from onmt_modular.text.memories import Paths, pair_files
 
 METHODS = ("cascade", "levenshtein")
 
-_METHOD = 1  # raised whenever scores change, so that stored ones are not mixed with new ones
+_METHOD = 2  # raised whenever scores change, so that stored ones are not mixed with new ones
 _SAMPLE_PAIRS, _SAMPLE_BYTES = 30_000, 16 << 20
 _SIDES = ("source", "target")
 
 
 def filter_quality(
-    source: StrPath,
-    target: StrPath | None,
+    source: Paths,
+    target: Paths | None,
     output: StrPath,
     *,
     forward: StrPath | None = None,
