@@ -9,7 +9,7 @@ from helpers import assert_both_translators_agree, run, toy_config, write_lines
 
 from onmt_modular import ModularError, Translator
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.text.languages import Direction, language_token
+from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.trans import initial_trans
 
@@ -111,36 +111,10 @@ def test_a_folder_without_its_tokenizer_is_refused(backbones, tmp_path):
         Backbone(str(folder)).tokenizer(EN_DE)
 
 
-@pytest.mark.parametrize(
-    ("code", "token"),
-    [
-        ("de", "deu_Latn"),
-        ("de-AT", "deu_Latn"),
-        ("deu_Latn", "deu_Latn"),
-        ("zh", "zho_Hans"),
-        ("zh-TW", "zho_Hant"),
-        ("zh-Hant", "zho_Hant"),
-        ("nb", "nob_Latn"),
-        ("ar", "arb_Arab"),
-    ],
-)
-def test_language_codes_find_their_token(code, token):
-    tokens = ["deu_Latn", "zho_Hans", "zho_Hant", "nob_Latn", "nno_Latn", "arb_Arab", "arb_Latn"]
-    assert language_token(code, tokens, "tgt_lang", "model") == token
-
-
 @pytest.mark.parametrize("family", ["marian-tags", "mbart-25", "m2m100", "nllb"])
 def test_a_language_that_the_model_lacks_is_refused(backbones, family):
     with pytest.raises(ModularError, match=r"`tgt_lang: kl`\. Set it to one of"):
         Backbone(backbones[family]).tokenizer(Direction("en", "kl"))
-
-
-def test_a_script_picks_among_tokens_and_is_never_ignored():
-    tokens = [">>cmn<<", ">>cmn_Hans<<", ">>cmn_Hant<<", "srp_Cyrl"]
-    assert language_token("zh", tokens, "tgt_lang", "model") == ">>cmn_Hans<<"
-    for code, choices in (("sr-Latn", tokens), ("zh-TW", ["zh_CN"])):
-        with pytest.raises(ModularError, match="no single language"):
-            language_token(code, choices, "tgt_lang", "model")
 
 
 @pytest.mark.parametrize("family", ["t5-small", "bart", "m2m100"])

@@ -2,18 +2,20 @@
 
 import io
 import json
+import shutil
 
 import sentencepiece
 import tokenizers
 import torch
 import transformers
 from helpers import WORDS
+from safetensors.torch import load_file, save_file
 
 ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.,:!?-'äöüß"
 
 
-def train_sentencepiece(model_type="bpe", **special_ids):
-    text = [" ".join(WORDS), "translate English to German: X1", ALPHABET] * 20
+def train_sentencepiece(model_type="bpe", more_text=(), **options):
+    text = [" ".join(WORDS), "translate English to German: X1", ALPHABET, *more_text] * 20
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(text),
@@ -23,7 +25,7 @@ def train_sentencepiece(model_type="bpe", **special_ids):
         hard_vocab_limit=False,
         character_coverage=1.0,
         minloglevel=2,
-        **special_ids,
+        **options,
     )
     return model.getvalue()
 
@@ -106,6 +108,60 @@ def make_marian(folder, seed=0, separate=False, tags=(), **changes):
         (folder / "tokenizer_config.json").write_text('{"separate_vocabs": true}')
     for name in ("source.spm", "target.spm"):
         (folder / name).write_bytes(proto)
+    return str(folder)
+
+
+def make_opus(folder, published=None):
+    """With the tokenizer and config in the folder `published`, or with small ones like them.
+
+    OPUS-MT has two SentencePiece models, one joint vocabulary, and only plain punctuation.
+    """
+    if published is None:
+        make_marian(folder)
+        for name, words in (("source.spm", "don't know why"), ("target.spm", "tsy fantatro")):
+            text = [words, '" ( ) [ ] ; ‹ ›']
+            (folder / name).write_bytes(train_sentencepiece("unigram", text))
+        models = [sentencepiece.SentencePieceProcessor(str(path)) for path in folder.glob("*.spm")]
+        joint = {model.id_to_piece(at) for model in models for at in range(3, len(model))}
+        pieces = ["</s>", "<unk>", *sorted(joint), "<pad>"]
+        (folder / "vocab.json").write_text(json.dumps({p: i for i, p in enumerate(pieces)}))
+        last = len(pieces) - 1
+        sizes = {"vocab_size": last + 1, "decoder_vocab_size": last + 1}
+        changes = sizes | {"pad_token_id": last, "decoder_start_token_id": last}
+    else:
+        folder.mkdir()
+        for path in published.iterdir():
+            shutil.copyfile(path, folder / path.name)
+        changes = {"encoder_layers": 1, "decoder_layers": 1, "num_hidden_layers": 1}
+    settings = json.loads((folder / "config.json").read_text()) | changes
+    (folder / "config.json").write_text(json.dumps(settings))
+    torch.manual_seed(0)
+    model = shake(transformers.MarianMTModel(transformers.MarianConfig.from_pretrained(folder)))
+    model.get_input_embeddings().weight.data[settings["pad_token_id"]] = 0
+    (folder / "model.safetensors").unlink(missing_ok=True)
+    torch.save(model.state_dict(), folder / "pytorch_model.bin")
+    return str(folder)
+
+
+def make_madlad(folder):
+    """As MADLAD-400, it starts from `<unk>`, pads with `<s>` and stores one embedding table."""
+    tags = ["<2>", "<2Latn>", "<2translate>", "<2de>", "<2en>", "<2zh>", "<2zh_Hant>", "<2fr_CA>"]
+    proto = train_sentencepiece("unigram", ["ÄÖ"], user_defined_symbols=tags)
+    make_t5(
+        folder,
+        vocab_size=len(sentencepiece.SentencePieceProcessor(model_proto=proto)),
+        feed_forward_proj="gated-gelu",
+        tie_word_embeddings=False,
+        pad_token_id=1,
+        eos_token_id=2,
+        task_specific_params={},
+    )
+    (folder / "spiece.model").write_bytes(proto)
+    tensors = load_file(folder / "model.safetensors")
+    tensors["decoder.embed_tokens.weight"] = tensors.pop("shared.weight")
+    tensors.pop("encoder.embed_tokens.weight", None)
+    tensors["lm_head.weight"] = torch.randn_like(tensors["decoder.embed_tokens.weight"])
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     return str(folder)
 
 

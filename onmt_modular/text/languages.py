@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.language_tags import parse_tag
 
 
 @dataclass(frozen=True)
@@ -81,38 +82,47 @@ def task_prefix(direction: Direction) -> str:
 
 def same_language(first: str, second: str) -> bool:
     """`zh` is `zh-TW` and `zho_Hans`, but those two are not each other."""
-    scripts = {_script(first), _script(second)} - {None}
-    bases = {base_language(first), base_language(second)}
-    return (len(bases) == 1 or bases == {"no", "nb"}) and len(scripts) < 2
+    if first == second:
+        return True
+    one, other = parse_tag(first), parse_tag(second)
+    scripts = {one.implied_script, other.implied_script} - {None}
+    return one.language == other.language and len(scripts) < 2
 
 
 def language_token(code: str, tokens: Sequence[str], option: str, model: str) -> str:
-    """A multilingual model's token for a language: `deu_Latn`, `de_DE` or `__de__` for `de`."""
-    names = {token.strip("_><"): token for token in tokens}
-    if exact := names.get(code.replace("-", "_")):
-        return exact
-    fitting = [name for name in names if same_language(name, code)]
-    usual = _script(code) or _usual_script(code)
-    fitting = [name for name in fitting if _script(name) == usual] or fitting
-    if len(fitting) != 1:
+    """A multilingual model's token for a language: `deu_Latn`, `>>deu<<` or `<2de>` for `de`."""
+    names = {_bare(token): token for token in tokens}
+    spelling = _bare(code).replace("-", "_")
+    for name, token in names.items():
+        if name.lower() == spelling.lower():
+            return token
+    wanted = parse_tag(spelling)
+    fitting = [name for name in names if same_language(name, spelling)]
+    if not (fitting or wanted.script or wanted.script_depends_on_region):
+        fitting = [name for name in names if parse_tag(name).language == wanted.language]
+    distances = {name: _distance(name, spelling) for name in fitting}
+    nearest = [name for name in fitting if distances[name] == min(distances.values())]
+    # Of synonyms the first is taken, since Marian lists its tokens by frequency.
+    if len(set(map(parse_tag, nearest))) != 1:
         raise ModularError(
             f"{model} has no single language for `{option}: {code}`. "
-            f"Set it to one of: {', '.join(fitting or names)}."
+            f"Set it to one of: {', '.join(fitting or sorted(names))}."
         )
-    return names[fitting[0]]
+    return names[nearest[0]]
 
 
-def _script(code: str) -> str | None:
-    """The script that a code names, or that its region implies."""
-    subtags = code.replace("-", "_").split("_")[1:]
-    if not subtags:
-        return None
-    return subtags[0].title() if len(subtags[0]) == 4 else _usual_script(code, subtags[0].upper())
+def _bare(token: str) -> str:
+    return token.removeprefix("<2").strip("_><")
 
 
-def _usual_script(code: str, region: str = "") -> str | None:
-    from babel.core import get_global
-
-    likely, language = get_global("likely_subtags"), base_language(code)
-    full = likely.get(f"{language}_{region}") or likely.get(language)  # such as zh_Hans_CN
-    return full.split("_")[1] if full else None
+def _distance(name: str, code: str) -> tuple[bool, ...]:
+    """How a model's name for a language differs from a code, the gravest difference first."""
+    offered, wanted = parse_tag(name), parse_tag(code)
+    return (
+        offered.likely_script != wanted.likely_script,
+        offered.region != wanted.region,
+        offered.region is not None,
+        base_language(name) != base_language(code),
+        (wanted.likely_script or "") not in name,
+        not name.startswith(code.partition("_")[0].lower()),  # CLDR merges Twi with Akan
+    )

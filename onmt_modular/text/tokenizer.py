@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from onmt_modular.text.punctuation import PunctuationNormalizer, plain_forms
 from onmt_modular.text.segmenters import Segmenter, load_segmenter
 
 UNKNOWN_MARK = "\0"
 LANGUAGE_TOKEN = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__[a-z]{2,3}__|>>\w+<<")
 # Such as <pad> or <extra_id_0>, but not a byte. Tags in real text travel as stand-ins.
 _CONTROL = re.compile(r"<(?!0x..>)\w.*>|</s>|>>\w+<<")
+_CONTROL_OR_LANGUAGE = re.compile(f"{_CONTROL.pattern}|{LANGUAGE_TOKEN.pattern}")
+# Only these have a piece for each character that they know.
+_KINDS_WITH_AN_ALPHABET = ("sentencepiece", "tokenizers")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,13 @@ class Side:
         self.segmenter, self.vocabulary = segmenter, vocabulary
         self.index = {piece: index for index, piece in enumerate(vocabulary)}
         self.unknown_id = self.index[unknown]
+        self._plain_forms: dict[str, str] = {}
+
+    def normalize_punctuation(self) -> None:
+        """From now on, split the marks that the vocabulary lacks as their plain forms."""
+        self._plain_forms = plain_forms(self._spells_exactly)
+        if self._plain_forms:
+            self.segmenter = PunctuationNormalizer(self.segmenter, self._plain_forms)
 
     def ids(self, pieces: Sequence[str]) -> list[int]:
         return [self.index.get(piece, self.unknown_id) for piece in pieces]
@@ -62,12 +73,18 @@ class Side:
 
     def reading(self, character: str) -> str | None:
         """The character after normalising, or None if the vocabulary lacks it."""
+        if character in self._plain_forms:  # the model reads it as it read it in training
+            return character
         pieces = self.segmenter.split(character)
         # A vocabulary that was counted on text may hold a letter inside longer pieces only.
         if all(self.knows([piece]) or self._alphabet.issuperset(piece) for piece in pieces):
             is_meant = getattr(self.segmenter, "normalises_by_design", False)
             return character if is_meant else self.segmenter.join(pieces).strip()
         return None
+
+    def _spells_exactly(self, text: str) -> bool:
+        pieces = self.segmenter.split(text)
+        return self.knows(pieces) and self.segmenter.join(pieces).strip() == text
 
     @cached_property
     def _alphabet(self) -> set[str]:
@@ -88,7 +105,10 @@ class Tokenizer:
 
         def side(name: str, options: dict[str, Any], pieces: list[str]) -> Side:
             segmenter = load_segmenter(settings.kind, self.files.get(name, b""), name, options)
-            return Side(segmenter, pieces, settings.unknown)
+            loaded = Side(segmenter, pieces, settings.unknown)
+            if settings.kind in _KINDS_WITH_AN_ALPHABET:
+                loaded.normalize_punctuation()
+            return loaded
 
         source = (settings.source_model, settings.source_options, source_vocabulary or vocabulary)
         target = (settings.target_model, settings.target_options, vocabulary)
@@ -101,7 +121,7 @@ class Tokenizer:
         self.source_suffix = [settings.end] if suffix is None else suffix
         self.opening = [self.start_id, *self.target.ids(settings.target_prefix)]
         tagged = any(map(LANGUAGE_TOKEN.fullmatch, [settings.start, *settings.target_prefix]))
-        self._control = re.compile(_CONTROL.pattern + f"|{LANGUAGE_TOKEN.pattern}" * tagged)
+        self._control = _CONTROL_OR_LANGUAGE if tagged else _CONTROL
 
     def source_pieces(self, text: str) -> list[str]:
         """The encoder's whole input: task prefix or language code, text, end token."""

@@ -20,14 +20,14 @@ class Marian(Bart):
         target_ids = model.json("target_vocab.json" if separate else "vocab.json")
         target = listed_by_id(target_ids, self._target_size)
         tags = [tag for tag in source if tag.startswith(">>") and LANGUAGE_TOKEN.fullmatch(tag)]
-        tags = tags and [language_token(direction.target, tags, "tgt_lang", model.name)]
+        prefix = [language_token(direction.target, tags, "tgt_lang", model.name)] if tags else []
         settings = TokenizerSettings(
             *_FILES,
-            source_prefix=tags,
+            source_prefix=prefix,
             start=target[config["decoder_start_token_id"]],
             end=target[config.get("eos_token_id", 0)],
             unknown="<unk>",
-            banned=["<pad>"] * ("<pad>" in target),  # added by the conversion, and never trained
+            banned=["<pad>"] if "<pad>" in target else [],  # added by the conversion; never trained
         )
         return Tokenizer(settings, {name: model.read(name) for name in _FILES}, target, source)
 

@@ -1,8 +1,11 @@
-"""Reader for T5 and Flan-T5: pre-norm, RMS norm, relative position bias, no biases."""
+"""Reader for T5, Flan-T5 and MADLAD-400: pre-norm, RMS norm, relative position bias, no biases."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from onmt_modular.text.languages import Direction, task_prefix
+from onmt_modular.text.prompts import t5_prefix, target_tags
 from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights
@@ -64,31 +67,41 @@ class T5:
 
     def tokenizer(self, direction: Direction) -> Tokenizer:
         model, config = self.model, self.model.config
-        # From version 5 on, `transformers` saves no SentencePiece file.
-        converted = model.has(_TOKENIZERS) and not model.has(_SENTENCEPIECE)
-        kind, name = ("tokenizers", _TOKENIZERS) if converted else ("sentencepiece", _SENTENCEPIECE)
-        content = model.read(name)
-        segmenter = load_segmenter(kind, content, model.folder / name)
-        pieces = segmenter.pieces()
+        (kind, name), segmenter = self._tokenizer_file, self._segmenter
+        pieces, converted = segmenter.pieces(), name == _TOKENIZERS
         sentinels = [] if converted else [f"<extra_id_{index}>" for index in reversed(range(100))]
         unused = [f"<unused_{index}>" for index in range(config["vocab_size"] - len(pieces))]
         settings = TokenizerSettings(
             source_model=name,
             target_model=name,
-            source_prefix=segmenter.split(task_prefix(direction)),
+            source_prefix=t5_prefix(pieces, segmenter, direction, model.name),
             start=pieces[config.get("decoder_start_token_id") or 0],
             end=pieces[config.get("eos_token_id", 1)],
             unknown="<unk>",
             kind=kind,
         )
         vocabulary = (pieces + sentinels + unused)[: config["vocab_size"]]
-        return Tokenizer(settings, {name: content}, vocabulary)
+        return Tokenizer(settings, {name: model.read(name)}, vocabulary)
 
     def translates(self, direction: Direction) -> bool:
         tasks = self.model.config.get("task_specific_params") or {}
+        if target_tags(self._segmenter.pieces()):
+            return True
         return any(
             task.get("prefix", "").strip() == task_prefix(direction) for task in tasks.values()
         )
+
+    @property
+    def _tokenizer_file(self) -> tuple[str, str]:
+        """Its kind and name. From version 5 on, `transformers` saves no SentencePiece file."""
+        if self.model.has(_TOKENIZERS) and not self.model.has(_SENTENCEPIECE):
+            return "tokenizers", _TOKENIZERS
+        return "sentencepiece", _SENTENCEPIECE
+
+    @cached_property
+    def _segmenter(self) -> Any:
+        kind, name = self._tokenizer_file
+        return load_segmenter(kind, self.model.read(name), self.model.folder / name)
 
     def _architecture(self) -> Architecture:
         config = self.model.config
