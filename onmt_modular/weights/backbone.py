@@ -1,7 +1,7 @@
 """A pretrained encoder and decoder, whatever its family."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -17,7 +17,7 @@ from onmt_modular.weights.pickles import check_torch_file
 from onmt_modular.weights.readers.bart import Bart, M2m100, MBart
 from onmt_modular.weights.readers.marian import Marian
 from onmt_modular.weights.readers.opennmt import OpenNmt
-from onmt_modular.weights.readers.pretrained import Pretrained
+from onmt_modular.weights.readers.pretrained import Pretrained, Result
 from onmt_modular.weights.readers.t5 import T5
 from onmt_modular.weights.reference import BackboneReference, content_hash
 from onmt_modular.weights.whole_model import WholeModel
@@ -45,32 +45,39 @@ class Backbone:
     ) -> None:
         """`name` is a hub name, a folder or a checkpoint, unless the `model` is at hand."""
         self._reader: Reader
+        self._files: Pretrained | None = None
         if model is not None:
             self._reader, self._name, self._revision = model, name, None
         elif (path := Path(name).expanduser()).is_file():
             self._reader, self._name, self._revision = _read_file(path), str(path.resolve()), None
         else:
-            found = Pretrained.find(name, revision, check=_family)
+            self._files = found = Pretrained.find(name, revision, check=_family)
             self._reader, self._name, self._revision = _family(found), found.name, found.revision
 
     @cached_property
     def weights(self) -> Weights:
-        with self._complete_config():
-            return self._reader.weights()
+        return self._read(self._reader.weights)
 
     @cached_property
     def reference(self) -> BackboneReference:
         return BackboneReference(self._name, self._revision, content_hash(self.weights))
 
     def tokenizer(self, direction: Direction) -> Tokenizer:
-        with self._complete_config():
-            return self._reader.tokenizer(direction)
+        return self._read(lambda: self._reader.tokenizer(direction))
 
     def codec(self, direction: Direction) -> Codec:
         return Codec(self.tokenizer(direction), direction, self.weights.architecture.max_positions)
 
     def translates(self, direction: Direction) -> bool:
-        return self._reader.translates(direction)
+        return self._read(lambda: self._reader.translates(direction))
+
+    def subword_paths(self) -> list[Path]:
+        """The tokenizer's files that lie outside the backbone, as a stock checkpoint's do."""
+        return self._reader.subword_paths() if isinstance(self._reader, OpenNmt) else []
+
+    def repair(self) -> bool:
+        """Download a hub model's damaged files again. Return whether there were any."""
+        return self._files is not None and self._files.repair()
 
     def target_reader(self, direction: Direction) -> Tokenizer:
         """The tokenizer by which Enc reads the target language."""
@@ -96,10 +103,9 @@ class Backbone:
         translated = list(dict.fromkeys([*known, *filter(None, [learnt])]))
         return WholeModel(self.weights, settings, tokenizer.files, *vocabularies, translated)
 
-    @contextmanager
-    def _complete_config(self) -> Iterator[None]:
+    def _read(self, read: Callable[[], Result]) -> Result:
         try:
-            yield
+            return self._files.read_or_repair(read) if self._files else read()
         except KeyError as error:
             raise ModularError(f"The files of {self._name} do not define {error}.") from None
 

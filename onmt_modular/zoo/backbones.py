@@ -48,6 +48,8 @@ def matching_backbone(
             hint = "If it has moved, name it with the `backbone` option."
             raise ModularError(f"{error} {hint}") from None
         found = find_backbone(entry.name, catalog)
+    if found.reference.sha256 != wanted.sha256 and found.repair():
+        found = Backbone(found.reference.name, found.reference.revision)
     if found.reference.sha256 != wanted.sha256:
         raise ModularError(
             f"The module was trained on the backbone {wanted} and cannot run on "

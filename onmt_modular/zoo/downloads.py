@@ -1,92 +1,99 @@
-"""Files from a remote zoo. The cache names each by its SHA-256, never by what a zoo calls it."""
+"""The cache of remote zoos. It names each file by its SHA-256, never by what a zoo calls it."""
 
 import hashlib
+import os
+import shutil
 import time
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
 from onmt_modular.limits import MAX_DOWNLOAD_BYTES, MAX_INDEX_BYTES
 from onmt_modular.storage import cache_folder, file_sha256, whole_file
-from onmt_modular.zoo.index import File, parse_index
+from onmt_modular.zoo.hosts import Host, TransferError
+from onmt_modular.zoo.index import INDEX_FILE, File, Listing, parse_index
 
-Headers = dict[str, str]
-
-_TIMEOUT_SECONDS = 30
-_INDEX_TIMEOUT_SECONDS = 10
 _INDEX_FRESH_SECONDS = 24 * 3600
-_PROGRESS_FROM_BYTES = 1 << 20
 
 
 def cached_file(file: File) -> Path:
     return cache_folder() / "downloads" / file.sha256
 
 
-def download(url: str, headers: Headers, file: File) -> None:
+def fetch(host: Host, path: str, file: File) -> Path:
+    """Return the cached file, after downloading it if it is missing or damaged."""
+    cached = cached_file(file)
+    if _is_copy(cached, file):
+        return cached
     from filelock import FileLock
-    from tqdm import tqdm
 
     if file.size > MAX_DOWNLOAD_BYTES:
-        raise ModularError(f"{url} is listed with over {MAX_DOWNLOAD_BYTES:,} bytes.")
-    path, hidden = cached_file(file), None if file.size < _PROGRESS_FROM_BYTES else False
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):
-        if is_cached(file):  # by whoever had the lock
-            return
-        bar = tqdm(total=file.size, unit="B", unit_scale=True, disable=hidden)
-        with bar, whole_file(path) as draft:
-            with open(draft, "wb") as written:
-                try:
-                    for block in _blocks(url, headers, _TIMEOUT_SECONDS, file.size):
-                        bar.update(written.write(block))
-                except _BadReply as error:
-                    raise ModularError(
-                        f"{url} did not arrive as listed, so it has no valid checksum. "
-                        f"Nothing was kept. ({error})"
-                    ) from None
-            if file_sha256(draft) != file.sha256:
-                raise ModularError(f"{url} fails its SHA-256 checksum. Nothing was kept.")
+        raise ModularError(f"{host}/{path} is listed with over {MAX_DOWNLOAD_BYTES:,} bytes.")
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{cached}.lock"):
+        if not _is_copy(cached, file):  # whoever had the lock may have downloaded it
+            with whole_file(cached) as draft:
+                _download(host, path, file, draft)
+    return cached
 
 
-def is_cached(file: File) -> bool:
-    return cached_file(file).is_file() and file_sha256(cached_file(file)) == file.sha256
-
-
-def cached_index(place: str) -> Path:
-    return cache_folder() / "indexes" / hashlib.sha256(place.encode()).hexdigest()
-
-
-def is_fresh(index: Path) -> bool:
-    return index.is_file() and time.time() - index.stat().st_mtime < _INDEX_FRESH_SECONDS
-
-
-def update_index(place: str, url: str, headers: Headers) -> None:
-    """Offline, the copy in the cache stays in use."""
+def _download(host: Host, path: str, file: File, draft: Path) -> None:
+    if (copy := host.local_copy(path)) and _is_copy(copy, file):
+        shutil.copyfile(copy, draft)
+        return
     try:
-        content = b"".join(_blocks(url, headers, _INDEX_TIMEOUT_SECONDS, MAX_INDEX_BYTES))
-    except _BadReply as error:
-        if cached_index(place).is_file():
-            return
-        raise ModularError(f"The zoo {place} cannot be read: {error}") from None
-    parse_index(content, place)
-    with whole_file(cached_index(place)) as draft:
-        draft.write_bytes(content)
+        host.download(path, draft, file.size)
+    except TransferError as error:
+        raise ModularError(
+            f"{host}/{path} did not arrive as listed, so it has no valid checksum. "
+            f"Nothing was kept. ({error})"
+        ) from None
+    if not _is_copy(draft, file):
+        raise ModularError(f"{host}/{path} fails its SHA-256 checksum. Nothing was kept.")
 
 
-class _BadReply(Exception):
-    """Apart from OSError, which a full disk raises."""
+def _is_copy(path: Path, file: File) -> bool:
+    return path.is_file() and file_sha256(path) == file.sha256
 
 
-def _blocks(url: str, headers: Headers, timeout: int, most_bytes: int) -> Iterator[bytes]:
-    import requests
+class CachedIndex:
+    """A remote zoo's index, beside a stamp whose text is its checksum and whose time is its age."""
 
-    size = 0
-    try:
-        with requests.get(url, headers=headers, timeout=timeout, stream=True) as reply:
-            reply.raise_for_status()
-            for block in reply.iter_content(1 << 16):
-                if (size := size + len(block)) > most_bytes:
-                    raise _BadReply(f"it sends over {most_bytes:,} bytes")
-                yield block
-    except requests.RequestException as error:
-        raise _BadReply(error) from None
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._path = cache_folder() / "indexes" / hashlib.sha256(str(host).encode()).hexdigest()
+        self._stamp = self._path.with_suffix(".sha256")
+
+    def read(self) -> dict[str, Listing] | None:
+        """The cached listings, or None if they are missing or damaged."""
+        with suppress(FileNotFoundError, ModularError):
+            checksum = file_sha256(self._path).encode()
+            if not self._stamp.exists() or self._stamp.read_bytes() == checksum:
+                return parse_index(self._path.read_bytes(), self._host)
+        return None
+
+    def is_fresh(self) -> bool:
+        with suppress(FileNotFoundError):
+            return time.time() - self._stamp.stat().st_mtime < _INDEX_FRESH_SECONDS
+        return False
+
+    def expire(self) -> None:
+        with suppress(OSError):
+            os.utime(self._stamp, (0, 0))
+
+    def update(self) -> dict[str, Listing]:
+        """Download the index. If the host does not deliver, the cached copy stays in use."""
+        try:
+            with whole_file(self._path) as draft:
+                self._host.download(INDEX_FILE, draft, MAX_INDEX_BYTES)
+                listings, checksum = parse_index(draft.read_bytes(), self._host), file_sha256(draft)
+                self._stamp.unlink(missing_ok=True)  # or a kill now would look like damage
+        except TransferError as error:
+            if (cached := self.read()) is not None:
+                return cached
+            if copy := self._host.local_copy(INDEX_FILE):
+                return parse_index(copy.read_bytes(), self._host)
+            raise ModularError(f"The zoo {self._host} cannot be read: {error}") from None
+        with whole_file(self._stamp) as draft:
+            draft.write_text(checksum)
+        return listings

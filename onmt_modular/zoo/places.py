@@ -1,22 +1,18 @@
 """Where a zoo lies: a folder, an HTTPS address or a Hugging Face repository."""
 
-import base64
 import os
-import re
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import unquote_to_bytes, urlsplit
 
 import platformdirs
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.zoo import downloads
+from onmt_modular.zoo.hosts import Host, parse_host
 from onmt_modular.zoo.index import INDEX_FILE, File, Listing, parse_index
 
 BUILT_IN = Path(__file__).parent / "builtin"
-_HUB = re.compile(r"(?:hf://|hf:|https://huggingface\.co/)([\w.-]+/[\w.-]+)(?:@([\w./-]+))?/?")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Place(Protocol):
@@ -47,47 +43,28 @@ class FolderPlace:
         return self.folder / path
 
 
-class WebPlace:
-    _updated = False  # once is enough, and offline each try may wait for a timeout
-
-    def __init__(self, address: str) -> None:
-        self._address = address.removesuffix(INDEX_FILE).rstrip("/")
+class RemotePlace:
+    def __init__(self, host: Host) -> None:
+        self._host, self._index = host, downloads.CachedIndex(host)
+        # One update is enough, and offline each try may wait for a timeout.
+        self._updated: dict[str, Listing] | None = None
 
     def __str__(self) -> str:
-        return re.sub("//[^/]*@", "//", self._address)  # without a password
+        return str(self._host)
 
     def listings(self, refresh: bool = False) -> dict[str, Listing]:
-        index = downloads.cached_index(str(self))
-        if not (self._updated and index.is_file()) and (refresh or not downloads.is_fresh(index)):
-            downloads.update_index(str(self), *self._request(INDEX_FILE))
-            self._updated = True
-        return parse_index(index.read_bytes(), self)
+        if self._updated is None:
+            if not refresh and self._index.is_fresh() and (cached := self._index.read()):
+                return cached
+            self._updated = self._index.update()
+        return self._updated
 
     def fetch(self, path: str, file: File) -> Path:
-        if not downloads.is_cached(file):
-            downloads.download(*self._request(path), file)
-        return downloads.cached_file(file)
-
-    def _request(self, path: str) -> tuple[str, downloads.Headers]:
-        parts, headers = urlsplit(self._address), {}
-        if parts.username:  # sent as a header, so that no message shows it in a URL
-            login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
-            headers["Authorization"] = f"Basic {login.decode()}"
-        return f"{self}/{path}", headers
-
-
-class HubPlace(WebPlace):
-    def __init__(self, repository: str, revision: str | None) -> None:
-        self._repository, self._revision = repository, revision
-
-    def __str__(self) -> str:
-        return f"hf://{self._repository}" + (f"@{self._revision}" if self._revision else "")
-
-    def _request(self, path: str) -> tuple[str, downloads.Headers]:
-        from huggingface_hub import hf_hub_url
-        from huggingface_hub.utils import build_hf_headers
-
-        return hf_hub_url(self._repository, path, revision=self._revision), build_hf_headers()
+        try:
+            return downloads.fetch(self._host, path, file)
+        except ModularError:
+            self._index.expire()  # the zoo may have changed since its index was read
+            raise
 
 
 def own_zoo() -> Path:
@@ -96,18 +73,5 @@ def own_zoo() -> Path:
 
 
 def parse_place(place: StrPath) -> Place:
-    text = os.fspath(place)
-    if hub := _HUB.fullmatch(text):
-        return HubPlace(hub[1], hub[2])
-    if "://" not in text:
-        return FolderPlace(Path(text).expanduser())
-    try:
-        address = urlsplit(text)
-    except ValueError as error:
-        raise ModularError(f"The zoo {WebPlace(text)} is not an address: {error}.") from None
-    # The index vouches for every other file, so it must itself arrive unaltered.
-    if address.scheme != "https" and (
-        address.scheme != "http" or address.hostname not in _LOOPBACK
-    ):
-        raise ModularError(f"The zoo {WebPlace(text)} must be an https:// address.")
-    return WebPlace(text)
+    host = parse_host(os.fspath(place))
+    return RemotePlace(host) if host else FolderPlace(Path(place).expanduser())

@@ -124,7 +124,10 @@ class OpenNmt:
         return Weights(architecture, arrays)
 
     def tokenizer(self, direction: Direction) -> Tokenizer:
-        return read_tokenizer(self._path, self._options, self._vocabularies)
+        return read_tokenizer(self._path, self._options, self._vocabularies)[0]
+
+    def subword_paths(self) -> list[Path]:
+        return read_tokenizer(self._path, self._options, self._vocabularies)[1]
 
     def translates(self, direction: Direction) -> bool:
         """A checkpoint does not say what its languages are."""

@@ -17,9 +17,10 @@ _COMMON_PIECES = 1000
 
 def read_tokenizer(
     checkpoint: Path, options: Mapping[str, Any], vocabularies: Mapping[str, Any]
-) -> Tokenizer:
+) -> tuple[Tokenizer, list[Path]]:
+    """The tokenizer, and the paths at which its subword models were found."""
     kind, was_applied = _kind(checkpoint, options, vocabularies["tgt"])
-    files, names, keywords = {}, {}, {}
+    paths, names, keywords = {}, {}, {}
     for side in _SIDES:
         own = "src" if options.get("share_vocab") else side  # as in stock's transforms
         if options.get(f"{own}_subword_vocab") and options.get(f"{own}_vocab_threshold"):
@@ -31,7 +32,7 @@ def read_tokenizer(
             names[side] = f"{_SIDES[own]}.{'bpe' if subwords == 'bpe' else 'spm'}"
             stored = {x: options.get(f"{x}_subword_model") for x in _SIDES if was_applied}
             path = _find(checkpoint, names[side], stored.pop(own, None), *stored.values())
-            files[names[side]] = path.read_bytes()
+            paths[names[side]] = path.absolute()
             if kind == "sentencepiece":
                 _check_pieces(path, vocabularies[side])
     settings = TokenizerSettings(
@@ -46,7 +47,9 @@ def read_tokenizer(
         source_options=keywords["src"],
         target_options=keywords["tgt"],
     )
-    return Tokenizer(settings, files, vocabularies["tgt"], vocabularies["src"])
+    files = {name: path.read_bytes() for name, path in paths.items()}
+    tokenizer = Tokenizer(settings, files, vocabularies["tgt"], vocabularies["src"])
+    return tokenizer, list(paths.values())
 
 
 def _kind(checkpoint: Path, options: Mapping[str, Any], vocabulary: list[str]) -> tuple[str, bool]:
@@ -89,7 +92,8 @@ def _find(checkpoint: Path, name: str, stored: str | None, other_side: str | Non
     if stored:
         places += [*(above / stored for above in checkpoint.parents), Path(stored)]
         own, other = (PureWindowsPath(path or "").name for path in (stored, other_side))
-        places += [checkpoint.with_name(own)] * (own != other or stored == other_side)
+        if own != other or stored == other_side:
+            places.append(checkpoint.with_name(own))
     for place in places:
         if place.is_file():
             return place

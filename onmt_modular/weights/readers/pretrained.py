@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from onmt_modular.errors import ModularError
 from onmt_modular.weights.architecture import Activation
+from onmt_modular.weights.hub import HubError, cached_snapshots, download_snapshot, repair_snapshot
 from onmt_modular.weights.readers.tensors import Tensors, read_arrays
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -29,11 +30,15 @@ _ACTIVATIONS: dict[str, Activation] = {
 }
 
 
-@dataclass(frozen=True)
+Result = TypeVar("Result")
+
+
+@dataclass
 class Pretrained:
     name: str  # a hub name or an absolute path
     revision: str | None
     folder: Path
+    _repaired: bool = field(default=False, init=False)
 
     @classmethod
     def find(
@@ -47,14 +52,27 @@ class Pretrained:
         if folder.suffix == ".pt":
             raise ModularError(f"The model {name} does not exist.")
         if not _HUB_NAME.fullmatch(name):
-            raise ModularError(f"The model {name} is neither a model folder nor a hub name.")
-        snapshot = _cached_snapshot(name, revision)
-        check(cls(name, None, snapshot or _download(name, revision, _SMALL_FILES)))
-        for pattern in _WEIGHT_FILES:  # after the tokenizer, so a folder with weights is complete
-            if not (snapshot and _weight_files(snapshot)):
-                snapshot = _download(name, revision, [pattern])
-        assert snapshot is not None
-        return cls(name, snapshot.name, snapshot)
+            raise _not_a_model(name)
+        snapshot = _cached_snapshot(name, revision) or _new_snapshot(name, revision, check)
+        found = cls(name, snapshot.name, snapshot)
+        found.read_or_repair(lambda: check(found))
+        return found
+
+    def read_or_repair(self, read: Callable[[], Result]) -> Result:
+        """Call `read`, and once more if it failed on a cached download that could be repaired."""
+        try:
+            return read()
+        except ModularError:
+            if not self.repair():
+                raise
+        return read()
+
+    def repair(self) -> bool:
+        """Download damaged files again, once, as it reads them all. Return whether any were."""
+        if self.revision is None or self._repaired:
+            return False
+        self._repaired = True
+        return repair_snapshot(self.name, self.folder)
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -67,7 +85,7 @@ class Pretrained:
     def json(self, file_name: str) -> dict[str, Any]:
         try:
             return dict(json.loads(self.read(file_name)))
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise ModularError(f"{self.name}: {file_name} is not valid JSON ({error}).") from None
 
     def has(self, file_name: str) -> bool:
@@ -102,35 +120,58 @@ class Pretrained:
             ) from None
 
 
+def _not_a_model(name: str) -> ModularError:
+    return ModularError(f"The model {name} is neither a model folder nor a hub name.")
+
+
 def _weight_files(folder: Path) -> list[Path]:
-    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHT_FILES)), [])
+    # A link whose blob was deleted from the cache is no file.
+    found = (sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in _WEIGHT_FILES)
+    return next(filter(None, found), [])
 
 
 def _cached_snapshot(name: str, revision: str | None) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import errors, try_to_load_from_cache
 
-    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    try:
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+    except errors.HFValidationError:
+        raise _not_a_model(name) from None
     is_complete = isinstance(config, str) and _is_complete(Path(config).parent)
     return Path(str(config)).parent if is_complete else None
 
 
-def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
-
+def _new_snapshot(name: str, revision: str | None, check: Callable[[Pretrained], object]) -> Path:
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
-    except Exception as error:  # the hub client's errors have no common base across its versions
-        raise ModularError(
-            f"The model {name} is not a folder here, and downloading it failed: "
-            f"{_first_line(error)}"
-        ) from None
+        snapshot = download_snapshot(name, revision, _SMALL_FILES)
+        partial = Pretrained(name, snapshot.name, snapshot)
+        partial.read_or_repair(lambda: check(partial))
+        for pattern in _WEIGHT_FILES:  # after the tokenizer, so a folder with weights is complete
+            if not _has_all_weights(snapshot):
+                snapshot = download_snapshot(name, revision, [pattern])
+    except HubError:
+        if revision is None and (other := _any_cached_snapshot(name)):
+            return other
+        raise
+    if revision is None and not _is_complete(snapshot):  # offline, the client returns what it has
+        return _any_cached_snapshot(name) or snapshot
+    return snapshot
+
+
+def _any_cached_snapshot(name: str) -> Path | None:
+    """The hub's client finds what a zoo's module fetched by its commit under no other name."""
+    return next(filter(_is_complete, cached_snapshots(name)), None)
 
 
 def _is_complete(folder: Path) -> bool:
+    has_tokenizer = any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES)
+    return has_tokenizer and (folder / "config.json").is_file() and _has_all_weights(folder)
+
+
+def _has_all_weights(folder: Path) -> bool:
     weights = _weight_files(folder)
     shards = re.search(r"-of-(\d+)", weights[0].name) if weights else None
-    has_tokenizer = any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES)
-    return has_tokenizer and len(weights) == (int(shards[1]) if shards else 1)
+    return len(weights) == (int(shards[1]) if shards else 1)
 
 
 def _first_line(error: Exception) -> str:

@@ -1,0 +1,117 @@
+"""The Hugging Face hub: what its client's errors mean to a user, and its cache of models."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.storage import file_sha256
+
+_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
+_SHA256_LENGTH = 64
+
+
+class HubError(ModularError):
+    """The hub did not deliver."""
+
+
+def explain(error: BaseException, repository: str) -> str:
+    """Say why the hub's client failed, and what to do, in sentences about the repository."""
+    from huggingface_hub import constants, errors
+
+    causes = list(_causes(error))
+
+    def is_caused_by(kind: type[BaseException]) -> bool:
+        return any(isinstance(cause, kind) for cause in causes)
+
+    statuses = {getattr(getattr(cause, "response", None), "status_code", 0) for cause in causes}
+    if is_caused_by(errors.OfflineModeIsEnabled):
+        return "It is not in the cache, and HF_HUB_OFFLINE is set. Unset that to download it."
+    if is_caused_by(errors.GatedRepoError):
+        return f"It is gated. Ask for access at {constants.ENDPOINT}/{repository}, then {_LOG_IN}."
+    if is_caused_by(errors.RevisionNotFoundError):
+        return "The repository has no such revision. Name one of its branches, tags or commits."
+    if is_caused_by(errors.RepositoryNotFoundError):
+        # The hub does not tell a stranger which of the two it is.
+        return (
+            "The hub has no repository of that name, or it is private. Check the spelling; "
+            f"for a private one, {_LOG_IN}."
+        )
+    if 401 in statuses:
+        return f"The hub refused your token, which may have expired. To renew it, {_LOG_IN}."
+    if 403 in statuses:
+        return (
+            "Access is forbidden (403). Check that your token may read it, and that no proxy or "
+            "mirror blocks it."
+        )
+    if 404 in statuses:
+        return f"A file that it needs is not there (404). See {constants.ENDPOINT}/{repository}."
+    reason = str(causes[-1]).strip().partition("\n")[0].rstrip(".")
+    return f"Downloading from {constants.ENDPOINT} failed ({reason}). Check that, and try again."
+
+
+def download_snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+    except Exception as error:  # the hub client's errors have no common base across its versions
+        shown = f"{name} at revision {revision}" if revision else name
+        raise HubError(
+            f"The model {shown} is not a folder here. {explain(error, name)}{_cached_near(name)}"
+        ) from None
+
+
+def cached_snapshots(name: str) -> list[Path]:
+    """The folders of all of a model's revisions in the cache, the latest download first."""
+    snapshots = _cache().glob(f"models--{name.replace('/', '--')}/snapshots/*")
+    return sorted(snapshots, key=os.path.getmtime, reverse=True)
+
+
+def repair_snapshot(name: str, snapshot: Path) -> bool:
+    """Download a cached model's damaged files again. Return whether there were any."""
+    from huggingface_hub import hf_hub_download
+
+    damaged = list(filter(_is_damaged, sorted(snapshot.iterdir())))
+    for file in damaged:
+        try:
+            hf_hub_download(name, file.name, revision=snapshot.name, force_download=True)
+        except Exception as error:
+            raise HubError(
+                f"The cached file {file} is damaged and must be downloaded again. "
+                f"{explain(error, name)}"
+            ) from None
+    return bool(damaged)
+
+
+def _is_damaged(file: Path) -> bool:
+    """A cached file links to a blob that is named by its SHA-256, or by Git's hash if small."""
+    if not (file.is_symlink() and file.is_file()):
+        return False
+    expected = file.readlink().name
+    if len(expected) == _SHA256_LENGTH:
+        return file_sha256(file) != expected
+    content = file.read_bytes()
+    git_blob = b"blob %d\0%b" % (len(content), content)
+    return hashlib.sha1(git_blob, usedforsecurity=False).hexdigest() != expected
+
+
+def _cache() -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE)
+
+
+def _cached_near(name: str) -> str:
+    folders = (folder.parent.name for folder in _cache().glob("models--*/snapshots"))
+    others = {each.removeprefix("models--").replace("--", "/") for each in folders} - {name}
+    # Names of one owner are all alike, and opus-mt-en-fr is no misspelling of opus-mt-en-de.
+    same_model = [each for each in others if Path(each).name.lower() == Path(name).name.lower()]
+    return did_you_mean(name, same_model, likeness=0)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
