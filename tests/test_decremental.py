@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 import yaml
@@ -57,6 +58,10 @@ def test_three_stages_of_plain_models_at_equal_epochs(mixed, trainings, tmp_path
     assert list(stages[0]["models"][0]["curve"]) == ["6", "12"]
     run("onmt_modular", "decremental", "-config", config)
     assert len(trainings) == 6 and capsys.readouterr().out == table
+    for damaged in ("quality/en-de-*/*.pt", "quality/de-en-*/test-*.json"):
+        os.truncate(next((tmp_path / "out").glob(damaged)), 30)
+    run("onmt_modular", "decremental", "-config", config)
+    assert len(trainings) == 7 and capsys.readouterr().out == table
 
 
 def test_trans_modules_resume_in_the_middle_of_a_run(
@@ -107,3 +112,14 @@ def test_mistakes_are_refused_before_training(changes, message, mixed, trainings
 
 def test_the_shipped_config_reads():
     assert Config.read(ROOT / "yaml_configs/decremental/en-zh-law.yaml").baseline
+
+
+@pytest.mark.parametrize("name", ["results.json", "curves.png", "quality/kept.src"])
+def test_no_file_of_the_users_is_replaced(name, mixed, trainings, tmp_path):
+    own = tmp_path / "out" / name
+    own.parent.mkdir(parents=True)
+    own.write_text("bees\n")
+    domain = {"like_src": str(own if "kept" in name else mixed.like[0])}
+    config = recipe(mixed, tmp_path, domain=domain)
+    assert str(own) in refusal("onmt_modular", "decremental", "-config", config)
+    assert own.read_text() == "bees\n" and not trainings

@@ -8,6 +8,7 @@ import hashlib
 import multiprocessing
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -74,9 +75,8 @@ def contents(folder):
             return b"".join(a.tobytes() for _, a in sorted(Checkpoint.load(path).trained.items()))
         return path.read_bytes()
 
-    names = {
-        path: str(path.relative_to(folder)).replace(".previous-", "") for path in folder.rglob("*")
-    }
+    waiting = re.compile(r"\.partial-\w{8}-[^/]+/\.previous-")  # a folder that is being replaced
+    names = {path: waiting.sub("", str(path.relative_to(folder))) for path in folder.rglob("*")}
     return {
         name: hashlib.sha256(content(path)).digest()
         for path, name in names.items()
@@ -94,7 +94,7 @@ def commands(tmp_path_factory, backbones, checkpoint, toy_data, mixed):
 
     def training(name, backbone, **options):
         options |= {"save_model": str(work / "model"), "train_steps": 6, "save_checkpoint_steps": 2}
-        config = toy_config(home / name, backbone, toy_data, dropout=0.1, **options)
+        config = toy_config(home / name, backbone, toy_data, dropout=0.1, overwrite=True, **options)
         return ["onmt_train", "-config", config], ["-seed", 5]
 
     small = {"hidden_size": 16, "heads": 2, "transformer_ff": 16, "layers": 1, "src_vocab_size": 50}
@@ -163,7 +163,10 @@ def test_nothing_is_damaged_and_running_again_finishes_the_job(commands, name, t
         else:
             assert ended.startswith("Error: /") and "File too large" in ended
         left = contents(work)
-        assert left.keys() >= before.keys(), trouble
+        # `overwrite` deletes the earlier run, once the first checkpoint of the new one is whole.
+        first = "model_step_2.pt"
+        is_replaced = first in wanted and left.get(first) == wanted[first]
+        assert is_replaced or left.keys() >= before.keys(), trouble
         assert all(left[n] in (before.get(n), wanted.get(n)) for n in left), trouble
         assert isinstance(attempt(command, work), int)
         # A kill just after a draft took its place can leave the folder, with its empty lock.

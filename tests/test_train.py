@@ -146,23 +146,21 @@ def test_a_resumed_run_reaches_the_weights_of_an_unbroken_one(train, optim):
 
 
 @pytest.mark.parametrize(
-    ("first", "change", "resumes"),
+    ("first", "change"),
     [
-        ({}, {}, True),
-        ({"seed": -1}, {"keep_checkpoint": 1, "encoder_cache_mb": 0, "report_every": 1}, True),
-        ({}, {"label_smoothing": 0.1}, False),
+        ({}, {}),
+        ({"seed": -1}, {"keep_checkpoint": 1, "encoder_cache_mb": 0, "report_every": 1}),
+        ({"seed": -1}, {"overwrite": True}),
     ],
 )
-def test_the_same_command_goes_on_where_it_was_stopped(train, first, change, resumes, caplog):
+def test_the_same_command_goes_on_where_it_was_stopped(train, first, change, caplog):
     caplog.set_level(logging.INFO)
     options = {"train_steps": 6, "save_checkpoint_steps": 2, **first}
-    train(**options)
     folder = train(**options)
-    assert "Going on" not in caplog.text  # a finished run starts anew
     unbroken = trans_of((folder / "model_step_6.pt").rename(folder / "model_step_6_copy.pt"))
     train(**options, **change)
-    assert ("Going on from its checkpoint of step 4" if resumes else "Starting anew") in caplog.text
-    assert (largest_difference(unbroken, trans_of(folder / "model_step_6.pt")) == 0) == resumes
+    assert "Going on from its checkpoint of step 4" in caplog.text
+    assert largest_difference(unbroken, trans_of(folder / "model_step_6.pt")) == 0
 
 
 def test_keep_checkpoint_spares_the_file_that_the_command_starts_from(train, toy_data):

@@ -148,7 +148,7 @@ def test_noise_is_new_in_each_epoch_and_follows_the_seed(backbones, tmp_path):
 
     def examples(seed):
         with mock.patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as step:
-            train(tmp_path, backbones["t5"], tmp_path, seed=seed, **options)
+            train(tmp_path, backbones["t5"], tmp_path, seed=seed, overwrite=True, **options)
         return [call.args[1][0][0] for call in step.call_args_list]
 
     first, tokenizer = examples(1), Backbone(backbones["t5"]).tokenizer(Direction("en", "en"))

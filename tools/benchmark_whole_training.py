@@ -80,6 +80,7 @@ def main(folder: Path, size: str, steps: int, dropout: float) -> None:
         stock = {**common, **STOCK, "src_vocab": f"{scratch}/vocab", "save_checkpoint_steps": 0}
         stock["tgt_subword_model"] = stock["src_subword_model"]
         ours = {**common, "backbone": "random", "src_lang": "de", "tgt_lang": "en"}
+        ours["overwrite"] = True  # every timed run has the one `save_model`
         english, german = f"{scratch}/en", f"{scratch}/de"
         pair = {"path_src": german, "path_tgt": english}
         noisy = {"path_src": english, "path_tgt": english}

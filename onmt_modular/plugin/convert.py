@@ -1,11 +1,18 @@
 """`onmt_release_model` and `onmt_average_models` on our checkpoints."""
 
+import os
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from dataclasses import replace
 
+from onmt_modular.runtime.cache import backbone_files
 from onmt_modular.runtime.models import export_model
+from onmt_modular.storage import refuse_overwriting, without_home
 from onmt_modular.weights import checkpoint
 from onmt_modular.weights.exported import QUANTIZATIONS
+from onmt_modular.weights.sharing import shareable
+from onmt_modular.zoo.backbones import published_copy
+from onmt_modular.zoo.catalog import Catalog
 
 
 def release() -> None:
@@ -19,7 +26,7 @@ def release() -> None:
     if opt.format == "ctranslate2":
         export_model(opt.model, opt.output, quantization=opt.quantization, backbone=opt.backbone)
     else:
-        replace(checkpoint.Checkpoint.load(opt.model), state=None).save(opt.output)
+        _write(checkpoint.Checkpoint.load(opt.model), opt.output, [opt.model])
 
 
 def average() -> None:
@@ -28,4 +35,15 @@ def average() -> None:
     parser.add_argument("-output", "-o", required=True)
     parser.add_argument("-fp32", "-f", action="store_true", help="Weights are always float32")
     opt = parser.parse_args()
-    checkpoint.average(opt.models).save(opt.output)
+    _write(checkpoint.average(opt.models), opt.output, opt.models)
+
+
+def _write(model: checkpoint.Checkpoint, output: str, inputs: Sequence[str]) -> None:
+    """Save a checkpoint for others. A local backbone keeps its path unless a zoo has a copy."""
+    backbone = model.module.backbone
+    refuse_overwriting(output, [*inputs, *backbone_files(backbone.name)])
+    if not model.whole and os.path.isabs(backbone.name):
+        copy = published_copy(backbone, Catalog())
+        backbone = replace(backbone, name=copy.name if copy else without_home(backbone.name))
+        model = replace(model, module=replace(model.module, backbone=backbone))
+    shareable(model).save(output)

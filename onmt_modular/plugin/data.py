@@ -1,12 +1,12 @@
 """OpenNMT-py's `data:` section and transforms, checked strictly and applied to our corpora."""
 
 import logging
+import os
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-import yaml
 from onmt.transforms import AVAILABLE_TRANSFORMS, TransformPipe
 from onmt.utils.parse import ArgumentParser
 
@@ -15,12 +15,14 @@ from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.plugin.corpora import corpus_files
 from onmt_modular.plugin.filters import filtered
 from onmt_modular.plugin.noise import NOISE
-from onmt_modular.plugin.options import TOKENIZE
+from onmt_modular.plugin.options import FILTERS, TOKENIZE
 from onmt_modular.text.codec import Codec
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.lines import Pair
-from onmt_modular.text.memories import is_memory
+from onmt_modular.text.memories import is_memory, member_files, members_sha256
+from onmt_modular.text.safe_yaml import load_yaml
 from onmt_modular.training.corpus import VALID, CorpusFiles
+from onmt_modular.training.unspellable import describe_unspellable
 
 logger = logging.getLogger("onmt")
 
@@ -35,10 +37,7 @@ _UNFIT_TRANSFORMS = {
 
 class DataSection:
     def __init__(self, opt: Any) -> None:
-        try:
-            section = yaml.safe_load(opt.data)
-        except yaml.YAMLError:
-            section = None
+        section = load_yaml(opt.data, "`data`")
         if not isinstance(section, dict) or not section.keys() - {VALID}:
             raise ModularError("`data` needs a corpus to train on: NAME: {path_src:, path_tgt:}")
         self.entries = {str(name): _entry(name, entry, opt) for name, entry in section.items()}
@@ -46,6 +45,17 @@ class DataSection:
         self.transforms = {name: entry["transforms"] for name, entry in self.entries.items()}
         if VALID in self.files:  # it is scored as translation sees it: whole and unchanged
             self.transforms[VALID] = _transform_names([], "lang" in self.entries[VALID])
+
+    def filter_input_hashes(self) -> dict[str, str]:
+        """Hash the files that filters will read, to notice a change without running them."""
+        return {
+            f"{name}: {key}": members_sha256(entry[key])
+            for name, entry in self.entries.items()
+            for key in ("path_src", "path_tgt")
+            if not set(self.transforms[name]).isdisjoint(FILTERS)
+            and key in entry
+            and all(map(os.path.isfile, member_files(entry[key])))  # a pipe can be read only once
+        }
 
     def run_filters(self, opt: Any) -> None:
         """Point each corpus that has filters at the pairs that they keep."""
@@ -89,11 +99,12 @@ class Preparation:
         bucket = [(_stock_example(pair, corpus, at), pipe, corpus) for at, pair in enumerate(pairs)]
         context = {"stats": pipe.statistics, "corpus_name": corpus}
         for transform in pipe.transforms:
-            before = len(bucket)
+            before, reason = list(bucket), repr(transform)
             bucket = transform.batch_apply(bucket, is_train=True, **context) or []
             is_tokenizer = isinstance(transform, AVAILABLE_TRANSFORMS[TOKENIZE])
-            reason = "text that the vocabulary cannot spell" if is_tokenizer else repr(transform)
-            dropped[reason] += before - len(bucket)
+            if is_tokenizer and len(bucket) < len(before) and corpus not in self._reported:
+                reason = describe_unspellable(codec, _skipped_pairs(before, bucket))
+            dropped[reason] += len(before) - len(bucket)
         examples = [codec.tokenizer.example(each["src"], each["tgt"]) for each, _, _ in bucket]
         kept = [each for each in examples if example_size(each) <= codec.max_positions]
         dropped[f"over {codec.max_positions} pieces"] += len(examples) - len(kept)
@@ -102,6 +113,13 @@ class Preparation:
             reasons = "; ".join(f"{count:,} for {reason}" for reason, count in (+dropped).items())
             logger.info(f"Corpus '{corpus}': of {len(pairs):,} pairs drawn, skipped {reasons}.")
         return kept
+
+
+def _skipped_pairs(before: list[Any], after: list[Any]) -> Iterator[Pair]:
+    kept = {example["cid_line_number"] for example, _, _ in after}
+    for example, _, _ in before:
+        if example["cid_line_number"] not in kept:
+            yield " ".join(example["src"]), " ".join(example["tgt"])
 
 
 def _stock_example(pair: Pair, corpus: str, number: int) -> dict[str, Any]:
@@ -120,7 +138,7 @@ def _entry(name: str, entry: Any, opt: Any) -> dict[str, Any]:
     for key in entry.keys() - known:
         hint = did_you_mean(str(key), known)
         raise ModularError(f"The corpus '{name}' has the unknown key `{key}`.{hint}")
-    if "lang" not in given and is_memory(str(given.get("path_src"))):
+    if "lang" not in given and is_memory(given.get("path_src") or ""):
         given.setdefault("path_tgt", given["path_src"])
     return {**given, "transforms": transforms}
 
@@ -139,9 +157,11 @@ def _files(name: str, entry: dict[str, Any], opt: Any) -> CorpusFiles:
     if language and "path_tgt" in entry:
         raise ModularError(f"The corpus '{name}' has `lang`, so it is denoised: remove `path_tgt`.")
     for key in ("path_src",) if language else ("path_src", "path_tgt"):
-        if not isinstance(entry.get(key), str):
+        if not isinstance(entry.get(key), str | list):
             hint = ", or `lang` if it is text to denoise" * (key == "path_tgt")
-            raise ModularError(f"The corpus '{name}' needs `{key}`, the path of a text file{hint}.")
+            raise ModularError(
+                f"The corpus '{name}' needs `{key}`, the path of a text file or a memory{hint}."
+            )
     return corpus_files(name, entry, opt)
 
 

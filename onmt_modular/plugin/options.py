@@ -25,6 +25,7 @@ TRAINING_OPTIONS: dict[str, dict[str, Any]] = {
     "post_norm": {"action": "store_true", "help": "With a random backbone: norms after sublayers."},
     "encoder_cache_mb": {"type": int, "help": "Memory for the frozen encoder's outputs: 768."},
     "full_softmax": {"action": "store_true", "help": "Train on the whole output vocabulary."},
+    "skip_language_check": {"action": "store_true", "help": "Train on text in any language."},
     "source_bert": {"help": "Hub name or folder of the BERT that reads the source."},
     "target_bert": {"help": "That of the BERT that reads the translation so far."},
     "alignment_bert": {"help": "That of the BERT that starts the alignment stack, or random."},

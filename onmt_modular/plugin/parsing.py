@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
+from onmt_modular.plugin.named_files import check_log_file
 from onmt_modular.plugin.options import (
     BERT_NAMES,
     BERT_TYPES,
@@ -22,6 +23,7 @@ from onmt_modular.plugin.options import (
     TRAINING_OPTIONS,
 )
 from onmt_modular.text.lines import read_lines
+from onmt_modular.text.safe_yaml import load_yaml
 from onmt_modular.weights.checkpoint import is_checkpoint
 from onmt_modular.zoo.index import is_name
 
@@ -64,6 +66,7 @@ def parse(parser: Any, stock: Callable[[Any], Parsed], namespace: Any) -> Parsed
             opt, _ = stock(namespace)
             opt.chosen = chosen
             if opt.log_file:  # stock opens it before we take over
+                check_log_file(opt.log_file, chosen)
                 Path(opt.log_file).parent.mkdir(parents=True, exist_ok=True)
                 Path(opt.log_file).touch()
             if training:
@@ -88,7 +91,14 @@ def _parse_for_vocabulary(
 
 def _read_configs_once(parser: Any) -> None:
     """As any other text file is read. A pipe would be empty for the second pass."""
-    text_of = cache(lambda path: "\n".join(read_lines(path)))
+
+    @cache
+    def text_of(path: str) -> str:
+        with exit_on_error():  # or the parser would report any error as a file it cannot open
+            text = "\n".join(read_lines(path))
+            load_yaml(text, path)  # stock's parser crashes on deep nesting, and expands any alias
+        return text
+
     parser._config_file_open_func = lambda path: io.StringIO(text_of(path))
 
 

@@ -1,9 +1,11 @@
 """Every place where OpenNMT-py's behaviour is changed. Other runs go on to the stock code."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable
 from functools import wraps
+from itertools import pairwise
 from typing import Any
 
 import onmt.bin.average_models
@@ -18,7 +20,7 @@ from onmt.utils.parse import ArgumentParser
 from onmt_modular.errors import exit_on_error
 from onmt_modular.plugin import filters, model, noise, options, parsing, stock_data, transform  # noqa: F401
 from onmt_modular.weights.checkpoint import is_checkpoint
-from onmt_modular.weights.pickles import check_torch_file
+from onmt_modular.weights.pickles import check_checksums, check_torch_file
 
 
 def install() -> None:
@@ -59,7 +61,13 @@ def _validate_data(stock: Any, opt: Any) -> None:
 
 
 def _init_train(stock: Any, opt: Any) -> Any:
-    """With a transform more or less, stock puts a new vocabulary over the old embeddings."""
+    """With a transform more or less, stock puts a new vocabulary over the old embeddings.
+
+    It also trains on from a damaged checkpoint.
+    """
+    if opt.train_from:
+        with exit_on_error():
+            check_checksums(opt.train_from)
     checkpoint, vocabs, transforms = stock(opt)
     if checkpoint and stock_data.keeps_vocabulary(opt, checkpoint):
         vocabs = dict_to_vocabs(checkpoint["vocab"])
@@ -94,6 +102,7 @@ def _new_engine(stock_class: type, opt: Any = None) -> Any:
             return ModularEngine(opt)
         for path in opt.models if opt else ():
             check_torch_file(path)
+            check_checksums(path)
     return object.__new__(stock_class)
 
 
@@ -109,7 +118,13 @@ def _average(stock: Any) -> None:
 
 def _convert(stock: Any, command: str) -> None:
     # These commands build their parsers inside `main`, so the arguments are read again.
-    if not any(is_checkpoint(word.rpartition("=")[2]) for word in sys.argv[1:]):
+    words = [word.rpartition("=")[2] for word in sys.argv[1:]]
+    outputs = [word for flag, word in pairwise(sys.argv) if flag in ("-o", "-output", "--output")]
+    models = [word for word in words if os.path.isfile(word) and word not in outputs]
+    if not any(map(is_checkpoint, [*models, *outputs])):
+        with exit_on_error():
+            for model_path in models:
+                check_checksums(model_path)
         stock()
         return
     from onmt_modular.plugin import convert

@@ -15,9 +15,9 @@ from onmt_modular.weights.new_model import RANDOM
 _ACCEPTED = {
     *("backbone", "src_lang", "tgt_lang", "data", "transforms", "encoding", "skip_empty_level"),
     *("save_model", "train_from", "reset_optim", "log_file", "tensorboard", "tensorboard_log_dir"),
-    *("world_size", "gpu_ranks"),
+    *("world_size", "gpu_ranks", "overwrite", "skip_language_check"),
     # These cannot change a result, and are common in configs that users already have.
-    *("num_workers", "prefetch_factor", "overwrite", "save_data"),
+    *("num_workers", "prefetch_factor", "save_data"),
 }
 _IMPLIED = {
     "encoder_type": MODEL_TYPE,

@@ -1,12 +1,14 @@
 """Joining the other processes of a run that `torchrun` started."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import distributed
+
+from onmt_modular.errors import ModularError
 
 Value = TypeVar("Value")
 
@@ -34,12 +36,18 @@ def process_group(device: torch.device) -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def is_same_everywhere(value: object) -> bool:
-    """Machines without a shared disk see different files."""
-    values = [value] * rank_and_world_size()[1]
-    if distributed.is_initialized():
-        distributed.all_gather_object(values, value)
-    return all(each == value for each in values)
+def on_first_process(function: Callable[..., Value], *arguments: object) -> Value:
+    """Call a function in the first process only. All get its result, or end with its error."""
+    outcome: Value | Exception | None = None
+    if rank_and_world_size()[0] == 0:
+        try:
+            outcome = function(*arguments)
+        except (ModularError, OSError) as error:
+            outcome = error
+    outcome = from_first_process(outcome)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return cast(Value, outcome)
 
 
 def from_first_process(value: Value) -> Value:

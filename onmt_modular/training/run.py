@@ -1,11 +1,9 @@
 """A whole run: steps, validation, early stopping, and checkpoints that it can resume from."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,9 +15,11 @@ from onmt_modular.nn.precision import best_precision, has_onednn
 from onmt_modular.text.tokenizer import Tokenizer
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
-from onmt_modular.training.history import History, checkpoint_path
+from onmt_modular.training.destination import Destination
+from onmt_modular.training.history import History
 from onmt_modular.training.processes import from_first_process, rank_and_world_size
 from onmt_modular.training.progress import Progress
+from onmt_modular.training.saved_files import checkpoint_path
 from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.training.validation import Validation
@@ -64,8 +64,10 @@ def build_model(start: Start, device: torch.device) -> ModularModel:
 
 
 class Run:
-    def __init__(self, start: Start, model: ModularModel, data: Data, save_model: str) -> None:
-        self._start, self._data, self._save_model = start, data, save_model
+    def __init__(
+        self, start: Start, model: ModularModel, data: Data, destination: Destination
+    ) -> None:
+        self._start, self._data, self._destination = start, data, destination
         self._recipe = recipe = start.recipe
         if recipe.early_stopping and data.validation is None:
             raise ModularError("`early_stopping` needs a corpus named valid in `data`.")
@@ -94,10 +96,8 @@ class Run:
         if "optimizer" in state:
             self._trainer.optimizer.load_state(state["optimizer"])
         self._choose_sparse(state.get("sparse", []))
-        same_run = state.get("save_model") == os.path.abspath(save_model)
-        self._history = History(**state["history"]) if same_run else History()
-        self._history.saved_steps = [s for s in self._history.saved_steps if s != start.spared_step]
-        _check_writable(checkpoint_path(save_model, recipe.train_steps))
+        self._history = History(**state["history"]) if destination.has_history else History()
+        self._history.saved_steps = list(destination.own_steps)
         directions = dict.fromkeys(str(start.direction_of(corpus)) for corpus in data.corpora)
         trained = "Enc and Dec" if start.whole else f"{recipe.trans_layers} Trans layer(s)"
         if is_alignment_model(start.backbone.weights.arrays):
@@ -120,7 +120,7 @@ class Run:
         finally:
             progress.close()
         if self._history.best_step is not None:
-            best = checkpoint_path(self._save_model, self._history.best_step)
+            best = checkpoint_path(self._destination.save_model, self._history.best_step)
             logger.info(f"Best on valid by {recipe.early_stopping_criteria[0]}: {best}")
 
     def _step(self, step: int, rate: float, progress: Progress) -> None:
@@ -157,14 +157,13 @@ class Run:
                 stop = True
         is_due = recipe.save_checkpoint_steps and step % recipe.save_checkpoint_steps == 0
         if (stop or is_best or is_due) and self._rank == 0:
-            history.saved_steps = [*(saved for saved in history.saved_steps if saved < step), step]
-            path = checkpoint_path(self._save_model, step)
-            self._checkpoint(step, scores, is_last=stop).save(path)
-            history.prune(self._save_model, recipe.keep_checkpoint)
+            history.saved_steps.append(step)
+            path = self._destination.save(self._checkpoint(step, scores), is_last=stop)
+            history.prune(self._destination.save_model, recipe.keep_checkpoint)
             progress.say(f"Saved {path}")
         return stop
 
-    def _checkpoint(self, step: int, scores: dict[str, float], is_last: bool) -> Checkpoint:
+    def _checkpoint(self, step: int, scores: dict[str, float]) -> Checkpoint:
         model = self._trainer.model
         record = {
             "step": step,
@@ -184,8 +183,6 @@ class Run:
             "stream": self._stream_key,
             "position": asdict(self._stream.position),
             "history": asdict(self._history),
-            "save_model": os.path.abspath(self._save_model),
-            "unfinished": None if is_last else self._start.identity,
         }
         checkpoint = Checkpoint(self._start.module, record, state, self._start.whole)
         return checkpoint.with_weights(model.trained_arrays())
@@ -200,9 +197,3 @@ def _target_as_source(start: Start, tokenizer: Tokenizer) -> Callable[[Ids], Ids
         return reader.source.ids(reader.source_pieces(text))[:longest]
 
     return as_source
-
-
-def _check_writable(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise ModularError(f"`save_model`: {path} cannot be written.")

@@ -22,6 +22,7 @@ from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.new_model import RANDOM
+from onmt_modular.weights.sharing import without_folder
 from onmt_modular.weights.trans import initial_trans, trans_depth
 from onmt_modular.weights.whole_model import WholeModel
 from onmt_modular.zoo.backbones import backbone_of, find_backbone
@@ -44,8 +45,6 @@ class Start:
     step: int = 0
     seconds: float = 0.0
     state: dict[str, Any] | None = None
-    spared_step: int = 0  # that of `train_from`, which `keep_checkpoint` must not delete
-    identity: str = ""  # of the run, so that the same command can resume it
 
     def direction_of(self, corpus: Corpus) -> Direction:
         language = corpus.files.language
@@ -80,8 +79,8 @@ def start_fresh(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
 
 def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
     """Resume; or start anew from its weights, if it has no state or `reset_optim` is `all`."""
-    module, reset = earlier.module, options.get("reset_optim", "none")
-    anew = earlier.state is None or reset == "all"
+    module = earlier.module
+    anew = not first_step(earlier, options)
     languages = {"src_lang": module.direction.source, "tgt_lang": module.direction.target}
     if earlier.only_denoises and module.direction.source == module.direction.target:
         languages = {}  # no direction was named
@@ -110,7 +109,14 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
         return Start(backbone, module, recipe, whole, origin)
     recipe, state = _resumed(earlier, options)
     step, seconds = earlier.record["step"], earlier.record["seconds"]
-    return Start(backbone, module, recipe, whole, origin, step, seconds, state, spared_step=step)
+    return Start(backbone, module, recipe, whole, origin, step, seconds, state)
+
+
+def first_step(earlier: Checkpoint, options: Mapping[str, Any]) -> int:
+    """Return the step from which a run with this `train_from` counts on."""
+    if earlier.state is None or options.get("reset_optim") == "all":
+        return 0
+    return int(earlier.record["step"])
 
 
 def _new_recipe(
@@ -145,7 +151,8 @@ def _resumed(earlier: Checkpoint, options: Mapping[str, Any]) -> tuple[Recipe, d
 
 def _refuse_changes(options: Mapping[str, Any], fixed: Mapping[str, Any]) -> None:
     for name, value in fixed.items():
-        if options.get(name, value) != value:
+        # A released or averaged model has no folders in its record.
+        if name in options and value not in (options[name], without_folder(options[name])):
             had = "was made without it" if value is None else f"has {value}"
             raise ModularError(
                 f"`{name}: {options[name]}` cannot apply: the model in train_from {had}."

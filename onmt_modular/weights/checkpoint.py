@@ -1,8 +1,8 @@
 """The `.pt` file that training writes: Trans and its backbone's reference, or a whole model."""
 
 import os
-import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,12 +12,20 @@ from onmt_modular.errors import ModularError, check_version
 from onmt_modular.storage import StrPath, whole_file
 from onmt_modular.weights.architecture import Arrays, map_tied
 from onmt_modular.weights.module import Module
-from onmt_modular.weights.pickles import check_torch_file, load_tensors
+from onmt_modular.weights.pickles import (
+    ZIP_ERRORS,
+    check_checksums,
+    check_torch_file,
+    load_outline,
+    load_tensors,
+    open_pickle,
+)
 from onmt_modular.weights.reference import BackboneReference, content_hash
 from onmt_modular.weights.whole_model import WholeModel
 
 _FORMAT = "onmt_modular_checkpoint"
 _VERSION = 1
+_HEAD_BYTES = 256  # these hold the format's name, after the header of the first zip member
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Checkpoint:
     def save(self, path: StrPath) -> None:
         import torch
 
-        content = {
+        content: dict[str, Any] = {
             _FORMAT: _VERSION,  # first, so that `is_checkpoint` need not unpickle
             **self.module.describe(),
             "trans": {name: torch.from_numpy(array) for name, array in self.module.trans.items()},
@@ -54,6 +62,7 @@ class Checkpoint:
             "state": self.state,
         }
         if self.whole:
+            content["backbone"]["name"] = ""  # the file itself, wherever it lies
             # Pickled bytes would need a function call to load.
             content["whole"] = {
                 name: torch.frombuffer(bytearray(file), dtype=torch.uint8)
@@ -67,9 +76,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: StrPath) -> "Checkpoint":
-        check_torch_file(path)
-        if not is_checkpoint(path):
-            raise ModularError(f"{path} is not a checkpoint of a module on a `backbone`.")
+        _require_checkpoint(path)
         content = load_tensors(path)
         check_version(content.get(_FORMAT), _VERSION, path)
         trans = {name: tensor.float().numpy() for name, tensor in content["trans"].items()}
@@ -81,13 +88,30 @@ class Checkpoint:
 
 
 def is_checkpoint(path: StrPath) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            pickled = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
-            with archive.open(pickled) as file:
-                return _FORMAT.encode() in file.read(64)
-    except (OSError, zipfile.BadZipFile, StopIteration):
+    """Tell whether the file is a checkpoint of ours, even a damaged one."""
+    if not os.path.isfile(path):
         return False
+    with suppress(*ZIP_ERRORS), open_pickle(path) as pickled:
+        return _FORMAT.encode() in pickled.read(_HEAD_BYTES)
+    with suppress(OSError), open(path, "rb") as file:
+        head = file.read(_HEAD_BYTES)
+        return head.startswith(b"PK") and _FORMAT.encode() in head
+    return False
+
+
+def read_outline(path: StrPath) -> Checkpoint:
+    """Read a checkpoint's description, record and state, but none of its tensors."""
+    _require_checkpoint(path)
+    content = load_outline(path)
+    check_version(content.get(_FORMAT), _VERSION, path)
+    return Checkpoint(Module.from_description(content, {}), content["record"], content["state"])
+
+
+def _require_checkpoint(path: StrPath) -> None:
+    check_torch_file(path)
+    if not is_checkpoint(path):
+        check_checksums(path)
+        raise ModularError(f"{path} is not a checkpoint of a module on a `backbone`.")
 
 
 def average(paths: Sequence[StrPath]) -> Checkpoint:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -18,6 +17,7 @@ from onmt_modular.filtering.selection import Rule, count_or_share
 from onmt_modular.storage import StrPath
 from onmt_modular.text.lines import read_lines
 from onmt_modular.text.memories import is_memory
+from onmt_modular.text.safe_yaml import load_yaml
 
 _SET_BY_THE_RECIPE = ("data", "save_model", "src_lang", "tgt_lang")
 
@@ -27,14 +27,14 @@ class _Section(BaseModel):
 
 
 class Files(_Section):
-    path_src: Path
-    path_tgt: Path
+    path_src: Path | list[Path]
+    path_tgt: Path | list[Path]
     encoding: str = "utf-8"
 
     @model_validator(mode="before")
     @classmethod
     def _one_memory_is_both(cls, given: Any) -> Any:
-        if isinstance(given, dict) and is_memory(str(given.get("path_src"))):
+        if isinstance(given, dict) and is_memory(given.get("path_src") or ""):
             return {"path_tgt": given["path_src"], **given}
         return given
 
@@ -55,8 +55,8 @@ class _Filter(_Section):
 
 
 class Domain(_Filter):
-    like_src: Path | None = None
-    like_tgt: Path | None = None
+    like_src: Path | list[Path] | None = None
+    like_tgt: Path | list[Path] | None = None
     terms: bool | None = None
 
 
@@ -85,11 +85,7 @@ class Config(_Section):
     @classmethod
     def read(cls, path: StrPath) -> "Config":
         try:
-            config = cls.model_validate(yaml.safe_load("\n".join(read_lines(path))))
-        except yaml.YAMLError as error:
-            raise ModularError(
-                f"{path} is not valid YAML: {' '.join(str(error).split())}"
-            ) from None
+            config = cls.model_validate(load_yaml("\n".join(read_lines(path)), path))
         except ValidationError as error:
             raise ModularError(f"{path}: {_wording(error)}") from None
         for key in _SET_BY_THE_RECIPE:

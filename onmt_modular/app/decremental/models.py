@@ -12,9 +12,11 @@ from onmt_modular.app.decremental.config import Config, Files
 from onmt_modular.app.launching import onmt_train
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import Report, TestSet, evaluate
-from onmt_modular.storage import file_sha256, whole_file
-from onmt_modular.training.history import History, checkpoint_path
-from onmt_modular.training.resuming import newest_checkpoint
+from onmt_modular.storage import read_json, whole_file
+from onmt_modular.text.memories import members_sha256
+from onmt_modular.training.history import History
+from onmt_modular.training.saved_files import checkpoint_path, saved_files
+from onmt_modular.weights.pickles import check_checksums
 
 _BATCH_SENTENCES = 64
 _CURVE_POINTS = 5
@@ -47,27 +49,37 @@ def trained(config: Config, stage: str, corpus: Files, pairs: int, backward: boo
         print(f"Training {direction} on {pairs:,} pairs ({stage}).", file=sys.stderr)
         data = {"train": corpus.model_dump(mode="json"), "valid": valid.model_dump(mode="json")}
         run = {"src_lang": languages[0], "tgt_lang": languages[1], "data": data}
-        onmt_train({**options, **run, "save_model": save_model}, folder / "train.yaml")
+        # Whatever the folder holds had this text and these options, if under other paths.
+        place = {"save_model": save_model, "overwrite": True}
+        onmt_train({**options, **run, **place}, folder / "train.yaml")
         finished = _finished(save_model)
     assert finished is not None
     steps = finished.saved_steps[-1]
     best = finished.best_step if options.get("early_stopping") else None
     checkpoint = checkpoint_path(save_model, best or steps)
-    if not scores.is_file():
+    try:
+        report = Report.from_dict(read_json(scores))
+    except (ModularError, LookupError, TypeError):  # not scored yet, or damaged since
         files = (test.path_src, test.path_tgt, test.encoding)
         test_set = TestSet.read("test", *files, (languages[0], languages[1]))
         report = evaluate([checkpoint], [test_set], beam=config.beam, device=config.device)
         with whole_file(scores) as draft:
             draft.write_text(json.dumps(report.to_dict()), encoding="utf-8")
-    bleu = Report.from_dict(json.loads(scores.read_bytes())).scores[0]
+    bleu = report.scores[0]
     curve = {step: found["BLEU"] for step, found in finished.validations}
     return Trained(direction, checkpoint, steps, curve, bleu.score, bleu.signature)
 
 
 def _finished(save_model: str) -> History | None:
-    saved = newest_checkpoint(save_model)
-    state = saved.state if saved else None
-    return History(**state["history"]) if state and not state.get("unfinished") else None
+    """Return the history of the run, unless it has not ended or its last checkpoint is damaged."""
+    last = next((file for file in saved_files(save_model) if file.is_last), None)
+    if last is None:
+        return None
+    try:
+        check_checksums(last.path)
+    except ModularError:
+        return None
+    return History(**last.state["history"])
 
 
 def _options(chosen: dict[str, Any], sentences: float) -> dict[str, Any]:
@@ -96,6 +108,6 @@ def _options(chosen: dict[str, Any], sentences: float) -> dict[str, Any]:
 
 
 def _digest(options: object, *corpora: Files) -> str:
-    files = [(file_sha256(c.path_src), file_sha256(c.path_tgt), c.encoding) for c in corpora]
+    files = [(*map(members_sha256, (c.path_src, c.path_tgt)), c.encoding) for c in corpora]
     text = json.dumps([options, files], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,6 +1,7 @@
 """The recipe's table and learning curves."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -8,12 +9,27 @@ from matplotlib.figure import Figure
 from tabulate import tabulate
 
 from onmt_modular.app.decremental.models import Trained
+from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.heat_map import save_figure
 from onmt_modular.filtering.adaptability import BOTH, Adaptability
+from onmt_modular.storage import read_json
 from onmt_modular.text.lines import line_writer
 
 _VERSION = 1
-_CURVES = "curves.png"
+_RESULTS, _CURVES = "results.json", "curves.png"
+
+
+def refuse_foreign_results(folder: Path) -> None:
+    """Refuse a folder where the table or the curves would replace files of someone else's."""
+    existing = [path for path in (folder / _RESULTS, folder / _CURVES) if path.exists()]
+    with suppress(ModularError):
+        results = read_json(folder / _RESULTS)
+        if isinstance(results, dict) and results.keys() >= {"format_version", "stages"}:
+            return
+    if existing:
+        raise ModularError(
+            f"{existing[0]} is not a result of this recipe. Move it, or set another `output`."
+        )
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,7 @@ class Outcome:
 
     def save(self) -> None:
         content = {"format_version": _VERSION, "stages": list(map(asdict, self.stages))}
-        with line_writer(self.folder / "results.json") as writer:
+        with line_writer(self.folder / _RESULTS) as writer:
             writer.write([json.dumps(content, indent=1, default=str)])
         figure = Figure(figsize=(10, 4), layout="constrained")
         for way, axes in enumerate(figure.subplots(1, 2)):

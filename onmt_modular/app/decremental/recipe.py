@@ -6,21 +6,22 @@ from typing import Any
 
 from onmt_modular.app.decremental.config import Config, Files
 from onmt_modular.app.decremental.models import trained
-from onmt_modular.app.decremental.outcome import Outcome, Stage
+from onmt_modular.app.decremental.outcome import Outcome, Stage, refuse_foreign_results
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import TestSet
 from onmt_modular.filtering.adaptability import adaptability
 from onmt_modular.filtering.domain import filter_domain
 from onmt_modular.filtering.quality import filter_quality
 from onmt_modular.filtering.report import FilterResult
-from onmt_modular.storage import StrPath, sole_writer
+from onmt_modular.storage import StrPath, refuse_clashes, sole_writer
 from onmt_modular.text.lines import read_pairs
-from onmt_modular.text.memories import pair_files
+from onmt_modular.text.memories import member_files, pair_files
 
 
 def run_decremental(config_path: StrPath) -> Outcome:
     """Whatever an earlier run finished with the same data and options is not done again."""
     config = Config.read(config_path)
+    _refuse_replacing(config)
     pool, folder, test = config.pool, config.output, config.test or config.valid
     languages: dict[str, Any] = {"src_lang": config.src_lang, "tgt_lang": config.tgt_lang}
     TestSet.read(
@@ -71,3 +72,13 @@ def run_decremental(config_path: StrPath) -> Outcome:
         outcome = Outcome([*baseline, first, second], folder)
         outcome.save()
     return outcome
+
+
+def _refuse_replacing(config: Config) -> None:
+    """Each filter guards its own inputs, but does not know those of the other steps."""
+    corpora = filter(None, (config.pool, config.valid, config.test))
+    paths = [path for files in corpora for path in (files.path_src, files.path_tgt)]
+    inputs = member_files(*paths, config.domain.like_src, config.domain.like_tgt)
+    for stage in ("domain", "quality"):
+        refuse_clashes((config.output / stage).glob("kept.*"), inputs)
+    refuse_foreign_results(config.output)

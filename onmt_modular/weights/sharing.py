@@ -1,0 +1,28 @@
+"""Take the paths of its maker's machine out of a checkpoint that is to be handed on."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from onmt_modular.weights.checkpoint import Checkpoint
+
+_CORPUS_FACTS = ("name", "pairs", "weight", "sha256", "language")
+
+
+def shareable(checkpoint: Checkpoint) -> Checkpoint:
+    """Drop the training state, the corpora's paths and the folders of what made a whole model."""
+    record = dict(checkpoint.record)
+    if "data" in record:
+        record["data"] = [
+            {"source": None, "target": None, **{key: corpus.get(key) for key in _CORPUS_FACTS}}
+            for corpus in record["data"]
+        ]
+    if "origin" in record:
+        record["origin"] = {name: without_folder(value) for name, value in record["origin"].items()}
+    return replace(checkpoint, record=record, state=None)
+
+
+def without_folder(value: Any) -> Any:
+    """Return the last part of an absolute path, and any other value as it is."""
+    return Path(value).name if isinstance(value, str) and os.path.isabs(value) else value
