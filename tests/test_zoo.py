@@ -7,7 +7,18 @@ import sys
 
 import ctranslate2
 import pytest
-from helpers import ROOT, SCRIPTS, ZooServer, corpus, lines_of, refusal, run, spawn, toy_config
+from helpers import (
+    ROOT,
+    SCRIPTS,
+    ZooServer,
+    corpus,
+    is_close,
+    lines_of,
+    refusal,
+    run,
+    spawn,
+    toy_config,
+)
 
 from onmt_modular import ModularError, TestSet, Translator, publish
 from onmt_modular.storage import file_sha256
@@ -231,8 +242,11 @@ def test_auto_routes_each_line_and_keeps_the_order(tmp_path):
 
 def test_fast_keeps_plain_sentences_and_rare_names():
     lines = ["The house is small.", "Mr Kowalczyk lives in Reykjavik."]
-    found = Translator("en-de/base", fast=True).translate(lines)
-    assert found[0] == "Das Haus ist klein." and "Kowalczyk" in found[1] and "Reykjavik" in found[1]
+    exact = Translator("en-de/base", fast=True, quantization="float32").translate(lines)
+    assert exact[0] == "Das Haus ist klein."
+    rounded = Translator("en-de/base", fast=True).translate(lines)
+    assert is_close(rounded[0], exact[0])
+    assert all("Kowalczyk" in found[1] and "Reykjavik" in found[1] for found in (exact, rounded))
 
 
 def test_the_built_in_zoo_is_whole_and_small():
@@ -244,7 +258,9 @@ def test_the_built_in_zoo_is_whole_and_small():
 
 
 def test_the_reverse_direction_translates_and_has_no_base():
-    assert Translator("de-en/general").translate(["Das Haus ist klein."]) == ["The house is small."]
+    lines, expected = ["Das Haus ist klein."], "The house is small."
+    assert Translator("de-en/general", quantization="float32").translate(lines) == [expected]
+    assert is_close(Translator("de-en/general").translate(lines)[0], expected)
     assert "no zoo has it" in refusal("onmt_modular", "translate", "de-en/base")
 
 

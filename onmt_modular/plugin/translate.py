@@ -44,7 +44,7 @@ class ModularEngine:
 
     def __init__(self, opt: Any) -> None:
         if opt.log_file:  # before it is opened
-            _refuse_overwriting(opt, [opt.log_file])
+            _refuse_overwriting(opt)
         init_logger(opt.log_file)
         use_huge_pages()
         # oneDNN keeps a kernel for each number of rows, and greedy search passes through them all.
@@ -68,7 +68,7 @@ class ModularEngine:
         """Results go to the file and are not kept, so that memory stays flat."""
         opt, started, count = self.opt, time.perf_counter(), 0
         with exit_on_error():
-            _refuse_overwriting(opt, [opt.output, opt.log_file])
+            _refuse_overwriting(opt)
             with line_writer(opt.output) as output:
                 for lines in read_blocks(opt.src, opt.encoding or "utf-8"):
                     for line, n_best in zip(lines, self._translate(lines), strict=True):
@@ -91,6 +91,7 @@ class ModularEngine:
         return translation.text
 
 
-def _refuse_overwriting(opt: Any, outputs: Sequence[str]) -> None:
+def _refuse_overwriting(opt: Any) -> None:
     needed = model_files(opt.models[0], backbone=opt.backbone)
-    refuse_clashes(outputs, chain([opt.src, getattr(opt, "config", None)], needed))
+    inputs = chain([opt.src, getattr(opt, "config", None)], needed)
+    refuse_clashes([opt.output, opt.log_file], inputs)

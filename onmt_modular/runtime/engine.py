@@ -132,4 +132,5 @@ def _load(folder: Path, device: str, workers: int, threads: int) -> ctranslate2.
         with ThreadPoolExecutor(1) as aside:
             return aside.submit(ctranslate2.Translator, str(folder), device, **options).result()
     except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-        raise ModularError(f"CTranslate2 cannot load {folder} on {device}: {error}") from None
+        path = folder / "model.bin"
+        raise ModularError(f"CTranslate2 cannot load {path} on {device}: {error}") from None
