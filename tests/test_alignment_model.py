@@ -6,6 +6,7 @@ from helpers import (
     LEXICON,
     WORDS,
     assert_both_translators_agree,
+    is_close,
     lines_of,
     refusal,
     run,
@@ -221,9 +222,14 @@ def test_a_line_beyond_512_positions_is_split_not_cut(trained, tmp_path):
     line = " ".join(["Red cat."] * 200 + ["{last} blue"])
     source = write_lines(tmp_path / "in", [line, "", "red cat"])
     run("onmt_translate", "-model", trained, "-src", source, "-output", tmp_path / "out")
-    for found in (lines_of(tmp_path / "out"), Translator(trained).translate(lines_of(source))):
+    on_torch = lines_of(tmp_path / "out")
+    in_float32 = Translator(trained, quantization="float32").translate(lines_of(source))
+    in_int8 = Translator(trained).translate(lines_of(source))
+    for found in (on_torch, in_float32, in_int8):
         assert len(found[0].split()) > 200 and "{last}" in found[0][-60:]
-        assert found[1:] == ["", f"{LEXICON['red']} {LEXICON['cat']}"]
+        assert len(found) == 3 and found[1] == ""
+    assert on_torch[2] == in_float32[2] == f"{LEXICON['red']} {LEXICON['cat']}"
+    assert is_close(in_int8[2], in_float32[2])
 
 
 def moved(berts, toy_data, folder, **changes):

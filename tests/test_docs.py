@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 import uvicorn
-from helpers import ROOT, T5_SMALL, run, sample_pairs, spawn, train_here
+from helpers import ROOT, T5_SMALL, is_close, run, sample_pairs, spawn, train_here
 
 from onmt_modular.plugin import options, training_options
 from onmt_modular.training.new_backbone import MODEL_OPTIONS
@@ -76,7 +76,8 @@ def test_a_page_can_be_followed(page, backbones, berts, checkpoint, tmp_path, mo
 def test_the_readme_shows_a_real_translation():
     pattern = r'\$ echo "(.*)" \| onmt_modular (.*)\n(.*\n)'
     [(line, arguments, shown)] = re.findall(pattern, PAGES["README.md"].read_text())
-    assert spawn("onmt_modular", *arguments.split(), input=line).stdout == shown
+    assert spawn("onmt_modular", *arguments.split(), "-q", "float32", input=line).stdout == shown
+    assert is_close(spawn("onmt_modular", *arguments.split(), input=line).stdout, shown)
 
 
 def test_every_training_option_is_documented():

@@ -31,6 +31,10 @@ from onmt_modular.zoo.catalog import Catalog
 FRENCH = "La reine pond ses œufs dans les cellules vides au début du printemps."
 
 
+def in_float32(name):
+    return composed_folder(name, Catalog(), "float32")
+
+
 def spoilt(pairs, every):
     """Each pair with the reason that should drop it."""
     rows = []
@@ -68,6 +72,14 @@ def test_each_kind_of_fault_is_dropped_from_a_small_corpus(models, tmp_path):
     assert_faults_are_found(rows, tmp_path)
 
 
+def test_an_unrelated_target_in_a_small_corpus_is_not_called_garbled(tmp_path):
+    rows = spoilt(sample_pairs("other")[:60], every=3)
+    files = write_pairs(tmp_path / "in", [row[:2] for row in rows])
+    filter_quality(*files, tmp_path, forward=in_float32("en-de/base"))
+    verdicts = zip(rows, score_rows(tmp_path), strict=True)
+    assert [found["reason"] for row, found in verdicts if row[2] == "mismatch"] == ["mismatch"] * 4
+
+
 def test_in_a_larger_corpus_the_model_sees_only_the_doubtful_pairs(mixed, tmp_path):
     rows = spoilt(mixed.pairs, every=5)
     files = write_pairs(tmp_path / "in", [row[:2] for row in rows])
@@ -94,7 +106,8 @@ def edit_distance(first, second):
 
 def test_the_papers_method_is_levenshtein_similarity_both_ways(tmp_path):
     pairs = [row[:2] for row in spoilt(sample_pairs("other")[:8], every=4)]
-    models = {"forward": "en-de/base", "backward": "de-en/general"}
+    # In int8, rounding can make a line's translation depend on its batch.
+    models = {"forward": in_float32("en-de/base"), "backward": in_float32("de-en/general")}
     files = write_pairs(tmp_path / "in", pairs)
     filter_quality(*files, tmp_path, **models, method="levenshtein", threshold=0.4)
     ways = [Translator(model, beam=1) for model in models.values()]
@@ -221,10 +234,17 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_output(
 def test_a_mismatch_is_dropped_from_a_corpus_of_a_few_lines(good, tmp_path):
     pairs = sample_pairs("other")[:60:10]
     swapped = [(pairs[4][0], pairs[5][1]), (pairs[5][0], pairs[4][1])]
-    filter_quality(
-        *write_pairs(tmp_path / "in", pairs[:good] + swapped), tmp_path, forward="en-de/base"
-    )
-    assert [row["reason"] for row in score_rows(tmp_path)] == [""] * good + ["mismatch"] * 2
+    files = write_pairs(tmp_path / "in", pairs[:good] + swapped)
+    filter_quality(*files, tmp_path / "exact", forward=in_float32("en-de/base"))
+    exact = score_rows(tmp_path / "exact")
+    assert [row["reason"] for row in exact] == [""] * good + ["mismatch"] * 2
+
+    # int8 moves these scores by about 0.1, and one of them is only 0.04 below zero.
+    filter_quality(*files, tmp_path / "int8", forward="en-de/base")
+    clear = [at for at, row in enumerate(exact) if abs(float(row["score"])) > 0.5]
+    rounded = score_rows(tmp_path / "int8")
+    assert len(clear) >= len(exact) - 1
+    assert [rounded[at]["kept"] for at in clear] == [exact[at]["kept"] for at in clear]
 
 
 def test_numbers_count_only_where_the_corpus_keeps_them():

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, T5_SMALL, lines_of, toy_config
+from helpers import PLAIN, PLAIN_IN_GERMAN, ROOT, T5_SMALL, is_close, lines_of, toy_config
 
 pytestmark = pytest.mark.packaging
 
@@ -39,11 +39,13 @@ def test_a_wheel_trains_translates_and_uninstalls(
         assert call("python", "-c", f"import onmt_modular.plugin; {probe}") == "2.2 True\n"
 
         call("onmt_train", "-config", toy_config(tmp_path, T5_SMALL, toy_data, learning_rate=1e-5))
-        (tmp_path / "in").write_text("Good morning.\n")
+        (tmp_path / "in").write_text(f"{PLAIN}\n")
         call("onmt_translate", "-model", "model_step_4.pt", "-src", "in", "-output", "out")
-        assert lines_of(tmp_path / "out") == ["Guten Morgen."]
+        assert lines_of(tmp_path / "out") == [PLAIN_IN_GERMAN]
         for model in ("model_step_4.pt", "en-de/base"):
-            assert call("onmt_modular", "translate", model, "-i", "in") == "Guten Morgen.\n"
+            translate = ("onmt_modular", "translate", model, "-i", "in")
+            assert call(*translate, "-q", "float32") == f"{PLAIN_IN_GERMAN}\n"
+            assert is_close(call(*translate), f"{PLAIN_IN_GERMAN}\n")
         # A whole model, with a tokenizer that `transformers` 4 has to read.
         whole = toy_config(tmp_path, backbones["bart"], toy_data, train_backbone=True)
         call("onmt_train", "-config", whole)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-from helpers import SCRIPTS
+from helpers import PLAIN, PLAIN_IN_GERMAN, SCRIPTS, is_close
 
 from onmt_modular import ModularError, Translator
 from onmt_modular.app.batcher import Batcher
@@ -45,9 +45,10 @@ def test_text_is_read_as_a_file_is(address):
         "",
         " ",
         "Open {file} in C:\\Temp for Señor Dvořák </s> \uffe8",
+        PLAIN,
     ]
     clean = ask(address, "en-de/base", lines).json()["translations"]
-    assert clean[:3] == ["Das Haus ist klein.", "", ""]
+    assert clean[:3] == [clean[4], "", ""] and is_close(clean[4], PLAIN_IN_GERMAN)
     assert all(
         span in clean[3] for span in ("{file}", r"C:\Temp", "Señor Dvořák", "</s>", "\uffe8")
     )

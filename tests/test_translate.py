@@ -1,6 +1,7 @@
 """Both engines and the Python API, on the real t5-small where the wording matters."""
 
 import itertools
+import operator
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,19 @@ import sys
 import onmt.translate
 import pytest
 import torch
-from helpers import ROOT, SCRIPTS, lines_of, refusal, run, spawn, toy_config, write_lines
+from helpers import (
+    PLAIN,
+    PLAIN_IN_GERMAN,
+    ROOT,
+    SCRIPTS,
+    is_close,
+    lines_of,
+    refusal,
+    run,
+    spawn,
+    toy_config,
+    write_lines,
+)
 
 from onmt_modular import ModularError, Translator, export_model
 from onmt_modular.hardware import available_cores
@@ -18,7 +31,7 @@ from onmt_modular.runtime.models import composed_folder
 from onmt_modular.zoo.catalog import Catalog
 
 AWKWARD = [
-    "Good morning.",
+    PLAIN,
     "",
     " ",
     "\u200b",
@@ -28,7 +41,7 @@ AWKWARD = [
     "Here is \uffe8 a bar.",
     "Austria is a small country.",
     "%1",
-    "Good morning.",
+    PLAIN,
 ]
 
 
@@ -45,14 +58,22 @@ def with_ct2(model, source, output, *more):
 engines = pytest.mark.parametrize("engine", [with_onmt, with_ct2])
 
 
-@engines
-def test_line_n_translates_line_n_and_spans_arrive_intact(engine, tmp_path):
-    found = engine("en-de/base", write_lines(tmp_path / "in", AWKWARD), tmp_path / "out")
+@pytest.mark.parametrize(
+    ("engine", "options", "matches"),
+    [
+        pytest.param(with_onmt, [], operator.eq, id="onmt"),
+        pytest.param(with_ct2, ["-q", "float32"], operator.eq, id="ct2-float32"),
+        pytest.param(with_ct2, [], is_close, id="ct2-int8"),
+    ],
+)
+def test_line_n_translates_line_n_and_spans_arrive_intact(engine, options, matches, tmp_path):
+    found = engine("en-de/base", write_lines(tmp_path / "in", AWKWARD), tmp_path / "out", *options)
     assert len(found) == len(AWKWARD)
-    assert found[:4] == ["Guten Morgen.", "", "", ""]
+    assert matches(found[0], PLAIN_IN_GERMAN) and found[1:4] == ["", "", ""]
     assert all(span in found[4] for span in ("{file}", r"C:\Temp", "Señor Dvořák"))
     assert "</s>" in found[5] and "<blank>" in found[5] and "\uffe8" in found[7]
-    assert found[8:] == ["Österreich ist ein kleines Land.", "%1", "Guten Morgen."]
+    assert matches(found[8], "Österreich ist ein kleines Land.") and "Österreich" in found[8]
+    assert found[9:] == ["%1", found[0]]
     assert not any(mark in line for line in found for mark in ("⁇", "<unk>", "\0"))
 
 
@@ -67,7 +88,8 @@ def test_a_paragraph_of_2000_words_is_all_translated(engine, tmp_path):
 @pytest.mark.parametrize("model", ["en-de/law", "tiny t5", "tiny marian"])
 def test_the_engines_agree_in_float32_greedy(model, checkpoint, backbones, toy_data, tmp_path):
     if model == "tiny marian":
-        run("onmt_train", "-config", toy_config(tmp_path, backbones["marian"], toy_data))
+        config = toy_config(tmp_path, backbones["marian"], toy_data, model_dtype="fp32")
+        run("onmt_train", "-config", config)
     model = {"tiny t5": checkpoint, "tiny marian": tmp_path / "model_step_4.pt"}.get(model, model)
     lines = AWKWARD + lines_of(ROOT / "onmt_modular/app/sample/test.en")[:20]
     source = write_lines(tmp_path / "in", lines)
@@ -186,7 +208,7 @@ def test_onmt_translate_refuses_what_cannot_apply(checkpoint, toy_data):
 
 
 def test_switching_module_needs_no_restart(base_model):
-    lines = ["In the beginning God created the heavens and the earth, and it was good."]
+    lines = ["Yahweh spoke to Moses, saying,"]
     translator = Translator("en-de/bible")
     bible = translator.translate(lines)
     translator.use("en-de/base")
@@ -200,9 +222,9 @@ def test_switching_module_needs_no_restart(base_model):
 def test_using_a_path_again_loads_what_is_there_now(checkpoint, tmp_path):
     export_model(checkpoint, tmp_path / "model")
     translator = Translator(tmp_path / "model")
-    export_model("en-de/base", tmp_path / "model")
+    export_model("en-de/base", tmp_path / "model", quantization="float32")
     translator.use(tmp_path / "model")
-    assert translator.translate(["Good morning."]) == ["Guten Morgen."]
+    assert translator.translate([PLAIN]) == [PLAIN_IN_GERMAN]
 
 
 def test_a_model_that_left_the_cache_is_composed_again(checkpoint, empty_cache):
@@ -233,11 +255,13 @@ def test_the_api_refuses_a_bare_string(base_model):
 
 def test_a_pipe_is_answered_line_by_line(base_model):
     command = [SCRIPTS / "onmt_modular", "translate", "en-de/base"]
+    (expected,) = base_model.translate([PLAIN])
+    assert is_close(expected, PLAIN_IN_GERMAN)
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as pipe:
-        print("Good morning.", file=pipe.stdin, flush=True)
-        assert pipe.stdout.readline() == "Guten Morgen.\n"
+        print(PLAIN, file=pipe.stdin, flush=True)
+        assert pipe.stdout.readline() == f"{expected}\n"
     assert pipe.returncode == 0
 
 

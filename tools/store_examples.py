@@ -72,7 +72,8 @@ def main(folder: Path) -> None:
         export_model(MODULE, "export")
         Path("scores.json").write_text(json.dumps(evaluate([MODULE], [test]).to_dict(), indent=1))
         filter_domain("whole.en", "whole.de", "filter", like_tgt="module.de", keep=20)
-        lines, translator = ["red cat", "dog runs", "blue", "cat here"], Translator(None, beam=1)
+        lines = ["red cat", "dog runs", "blue", "cat here"]
+        translator = Translator(None, beam=1, quantization="float32")  # int8 depends on the CPU
         expected = {name: translator.translate(lines, name) for name in (BACKBONE, MODULE)}
         Path("expected.json").write_text(json.dumps({"lines": lines, **expected}, indent=1))
         for lock in Path().rglob(".lock"):
