@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-large test-wheel lint
+.PHONY: install demo test test-other-arithmetic test-large test-wheel lint
 
 install: .venv/installed
 
@@ -19,6 +19,11 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not packaging and not large"
+
+# int8 and bf16 round differently on other CPUs, so this stands in for a second machine.
+test-other-arithmetic: install
+	OMP_NUM_THREADS=1 $(BIN)/python tests/other_arithmetic.py \
+		$(BIN)/pytest -n 2 --dist loadfile -m "model and not packaging and not large"
 
 test-large: install
 	$(BIN)/pytest -m large
