@@ -267,7 +267,7 @@ def test_a_second_run_is_refused_until_the_first_is_killed(folder):
         first.stdout.readline()
         assert "Another run is training" in folder.refused(overwrite=True)
         first.send_signal(signal.SIGKILL)
-    assert len(folder.train()) == 3
+    assert len(folder.train()) == 3 and not list(folder.path.glob("*.lock"))
 
 
 def test_under_torchrun_every_process_is_refused_resumes_or_is_done(folder):

@@ -241,7 +241,7 @@ def test_a_translator_that_denoises_one_language_still_translates(backbones, toy
     assert not Backbone(str(model)).translates(Direction("de", "en"))
     unnamed = {"train_backbone": True, "src_lang": None, "tgt_lang": None}
     for corpora, message in ((data, "`src_lang` is missing"), ({"a": data["a"]}, "know de alone")):
-        config = toy_config(tmp_path, backbones["t5"], toy_data, data=corpora, **unnamed)
+        config = toy_config(tmp_path / "new", backbones["t5"], toy_data, data=corpora, **unnamed)
         assert message in refusal("onmt_train", "-config", config)
 
 

@@ -55,7 +55,8 @@ def _parse(stock: Any, parser: Any, args: Any = None, namespace: Any = None, **m
 
 def _validate_data(stock: Any, opt: Any) -> None:
     """Stock reads plain UTF-8 only, and trains on files of unequal length."""
-    stock(opt)
+    with exit_on_error(), stock_data.memories_as_files(opt):
+        stock(opt)
     with exit_on_error():
         stock_data.hand_over(opt)
 

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
@@ -27,19 +27,25 @@ logger = logging.getLogger("onmt")
 @contextmanager
 def sole_run(save_model: str) -> Iterator[None]:
     """Refuse a second run with this `save_model`. The system frees the lock of a killed one."""
-    beside = Path(f"{save_model}.training.lock")
+    stem = Path(f"{save_model}.training.lock")
+    lock = stem.with_name(f".{stem.name}")
+
+    def remove() -> None:
+        with suppress(OSError):  # Windows cannot delete a file that is open
+            lock.unlink()
 
     def acquire(stack: ExitStack) -> None:
-        beside.parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(beside.parent, os.W_OK):
-            raise ModularError(f"`save_model`: {beside.parent} cannot be written.")
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(lock.parent, os.W_OK):
+            raise ModularError(f"`save_model`: {lock.parent} cannot be written.")
         try:
-            stack.enter_context(FileLock(beside.with_name(f".{beside.name}"), timeout=0))
+            stack.enter_context(FileLock(lock, timeout=0))
         except Timeout:
             raise ModularError(
                 f"Another run is training with `save_model: {save_model}`. "
                 "Wait for it to end, or set another `save_model`."
             ) from None
+        stack.callback(remove)  # while the lock is still held
 
     with ExitStack() as stack:
         on_first_process(acquire, stack)
