@@ -77,7 +77,10 @@ def _catalog_pairs(content: bytes) -> Iterator[Pair]:
         return
     charset = re.search(rb"charset=([\w-]+)", compiled.stdout)
     encoding = charset[1].decode() if charset and charset[1] != b"CHARSET" else "utf-8"
-    messages = dict(_mo_messages(compiled.stdout, encoding))
+    try:  # a catalog that was converted to UTF-8 may still name its old charset
+        messages = dict(_mo_messages(compiled.stdout, "utf-8"))
+    except UnicodeDecodeError:
+        messages = dict(_mo_messages(compiled.stdout, encoding))
     header = messages.pop("", "")
     rule = re.search(r"nplurals\s*=\s*(\d+)\s*;\s*plural\s*=([^;\n]+)", header)
     count, index_for = (int(rule[1]), gettext.c2py(rule[2])) if rule else (2, lambda n: n != 1)
@@ -113,8 +116,13 @@ def _tmx_pairs(content: bytes) -> tuple[Languages, list[Pair]]:
     if len(common) < 2:
         return (None, None), []
     source, target = (code for code, _ in common)
-    pairs = [(unit.get(source, ""), unit.get(target, "")) for unit in units]
+    pairs = [(_variant(unit, source), _variant(unit, target)) for unit in units]
     return (source, target), [pair for pair in pairs if all(map(str.strip, pair))]
+
+
+def _variant(unit: dict[str, str], wanted: str) -> str:
+    regional = (text for code, text in unit.items() if code.startswith(f"{wanted}-"))
+    return unit.get(wanted) or next(regional, "")
 
 
 def _language(variant: Any) -> str:
@@ -151,7 +159,7 @@ def _text(element: Any) -> str:
         inner = "\0" if name in ("ph", "x") else "" if name in _CODES else _text(child)
         parts += [inner, child.tail or ""]
     text = "".join(parts)
-    return text if text.strip("\0") else ""
+    return text if text.replace("\0", "").strip() else ""
 
 
 def _same_entries(found: list[Pair], expected: list[Pair]) -> bool:

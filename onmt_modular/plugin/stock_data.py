@@ -68,8 +68,16 @@ def _names_memory(entry: Mapping[str, Any], opt: Any) -> bool:
     paths = entry.get("path_src")
     if not paths or paths != entry.get("path_tgt") or not is_memory(paths):
         return False
-    is_translation = getattr(opt, "model_task", ModelTask.SEQ2SEQ) == ModelTask.SEQ2SEQ
-    return is_translation or not (isinstance(paths, str) and may_be_lines(paths))
+    is_table = isinstance(paths, str) and may_be_lines(paths)
+    return not is_table or _model_task(opt) == ModelTask.SEQ2SEQ
+
+
+def _model_task(opt: Any) -> str:
+    """`onmt_build_vocab` does not parse `model_task`, though it shares the training config."""
+    if hasattr(opt, "model_task"):
+        return str(opt.model_task)
+    config = yaml.safe_load("\n".join(read_lines(opt.config))) if opt.config else None
+    return str((config or {}).get("model_task", ModelTask.SEQ2SEQ))
 
 
 def keeps_vocabulary(opt: Any, checkpoint: Any) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
-from onmt_modular.text.lines import Extract, Pair
+from onmt_modular.text.lines import Extract, Pair, read_lines
 from onmt_modular.text.memories.members import (
     FORMAT_NAMES,
     Paths,
@@ -51,7 +51,7 @@ def pair_files(
 def one_side(paths: Paths, side: int, languages: Languages) -> StrPath:
     """Return what to read one language from: a memory's side, or a text file as it is."""
     if is_memory(paths):
-        return _Side(Memory(paths, languages), side, reports=True)
+        return _LoneSide(Memory(paths, languages), side, reports=True)
     return _text_file(paths)
 
 
@@ -95,6 +95,17 @@ class _Side(Extract):
             yield _one_line(unit.source), _one_line(unit.target)
         if self.reports:
             self.memory.log_skipped()
+
+
+class _LoneSide(_Side):
+    def lines(self, encoding: str) -> Iterator[str]:
+        """Where one language is enough, a CSV file may have just one column."""
+        if len(self.files) == 1 and format_of(self.files[0]) == "csv":
+            from onmt_modular.text.memories.csv import is_one_column
+
+            if is_one_column(self.files[0], encoding):
+                return read_lines(self.files[0], encoding)
+        return super().lines(encoding)
 
 
 def _one_line(text: str) -> str:

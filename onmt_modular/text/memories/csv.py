@@ -31,6 +31,12 @@ def units(path: StrPath, languages: Languages, encoding: str) -> Units:
     return table_units(rows, languages, path, _HINT)
 
 
+def is_one_column(path: StrPath, encoding: str) -> bool:
+    """Return whether most lines have no delimiter, as in a list of terms."""
+    lines = list(filter(None, islice(read_lines(path, encoding), _SAMPLE_ROWS)))
+    return sum(set(line).isdisjoint(_DELIMITERS) for line in lines) > len(lines) / 2
+
+
 def declared_delimiter(line: str) -> str | None:
     """Return the delimiter that Excel's first line `sep=;` names."""
     declared = re.fullmatch(r'"?sep=([^"\r])"?[,;\t]*', line, re.IGNORECASE)
@@ -39,7 +45,12 @@ def declared_delimiter(line: str) -> str | None:
 
 def csv_rows(lines: Iterable[str], delimiter: str, path: StrPath) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        (f"{line}\n" for line in lines),
+        delimiter=delimiter,
+        skipinitialspace=delimiter in ",;",
+        strict=True,
+    )
     number = 1
     try:
         for cells in reader:

@@ -16,6 +16,7 @@ from onmt_modular.text.memories.units import Languages, Skip, Unit
 _FORMATTING = {"bpt", "ept", "it", "ut", "bx", "ex", "sc", "ec"}
 _WRAPPING = {"g", "pc", "hi"}
 _STANDALONE = {"ph", "x"}
+_CODES = _FORMATTING | _STANDALONE
 
 # Control characters mark where tags stood, since XML cannot hold them.
 _GAP, _FORMAT, _SUPERSCRIPT, _SUBSCRIPT = "\0", "\1", "\2", "\3"
@@ -46,6 +47,8 @@ def unit_from(
         text = "".join(_parts(element)) if len(element) else element.text or ""
         if FORBIDDEN in text or FORBIDDEN_REFERENCE in text:
             return Skip.CONTROL_CHARACTER
+        if not _has_text(element):
+            return Skip.UNTRANSLATED
         if phrase_codes is not None:
             text = _PHRASE_TAG.sub(lambda tag: _phrase_tag(tag, phrase_codes), text)
         if len(element) or phrase_codes is not None:
@@ -58,6 +61,14 @@ def unit_from(
             text = _GAPS.sub(_space_between_words, text.translate(_MARKS))
         texts.append(text)
     return Unit(texts[0], texts[1], languages) if all(map(str.strip, texts)) else Skip.UNTRANSLATED
+
+
+def _has_text(element: Any) -> bool:
+    """Some tools fill an untranslated target with the source's codes alone."""
+    return bool((element.text or "").strip()) or any(
+        (child.tail or "").strip() or (local_name(child.tag) not in _CODES and _has_text(child))
+        for child in element
+    )
 
 
 def _parts(element: Any) -> Iterator[str]:

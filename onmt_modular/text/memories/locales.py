@@ -8,8 +8,9 @@ from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import base_language, same_language
 from onmt_modular.text.memories import po
 from onmt_modular.text.memories.sides import fitting
-from onmt_modular.text.memories.units import UNKNOWN, Languages
+from onmt_modular.text.memories.units import Languages
 
+_MESSAGES = "LC_MESSAGES"
 _MSGID_LANGUAGE = "en"  # gettext's convention, unless a header says otherwise
 
 
@@ -17,7 +18,7 @@ def choose_catalogs(
     catalogs: Sequence[str], wanted: Languages, encoding: str, name: str
 ) -> dict[str, Languages]:
     """Return the catalogs to read, each with the languages of its msgids and translations."""
-    stated = {file: _languages(file, wanted, encoding) for file in catalogs}
+    stated = {file: _languages_if_wanted(file, wanted, encoding) for file in catalogs}
     present = {base_language(language) for _, language in stated.values() if language}
     language = None
     if len(present) > 1:
@@ -60,12 +61,24 @@ def _translated_language(wanted: Languages, present: set[str], msgids: str, name
     )
 
 
-def _languages(file: str, wanted: Languages, encoding: str) -> Languages:
+def languages_by_folder(file: str, encoding: str) -> Languages | None:
+    """Return the languages of a catalog in LC_MESSAGES, where the header may be a stale copy."""
+    return _languages(file, encoding) if Path(file).parent.name == _MESSAGES else None
+
+
+def _languages_if_wanted(file: str, wanted: Languages, encoding: str) -> Languages:
+    """Do not open another language's folder: a broken catalog there must not stop the run."""
+    named = _path_language(file)[0] if Path(file).parent.name == _MESSAGES else None
+    if named and not any(same_language(named, code) for code in wanted if code):
+        return None, named
+    return _languages(file, encoding)
+
+
+def _languages(file: str, encoding: str) -> Languages:
     named = _path_language(file)[0]
-    if named and Path(file).parent.name == "LC_MESSAGES":  # gettext goes by this folder alone
-        is_wanted = any(same_language(named, code) for code in wanted if code)
-        return (po.stated_languages(file, encoding) if is_wanted else UNKNOWN)[0], named
     source, target = po.stated_languages(file, encoding)
+    if named and Path(file).parent.name == _MESSAGES:  # gettext goes by this folder alone
+        return source, named
     if named and (target is None or same_language(named, target)):
         return source, max(named, target or "", key=len)
     return source, target
@@ -74,7 +87,7 @@ def _languages(file: str, wanted: Languages, encoding: str) -> Languages:
 def _path_language(file: str) -> tuple[str | None, str]:
     """Return the language in de/LC_MESSAGES/a.po, a.de.po or de/a.po, and the path without it."""
     path = Path(file).absolute()
-    if path.parent.name == "LC_MESSAGES":
+    if path.parent.name == _MESSAGES:
         folder = path.parent.parent
         return po.locale_code(folder.name, is_certain=True), str(folder.parent / "*" / path.name)
     domain, _, last = path.name[: path.name.lower().rindex(".po")].rpartition(".")

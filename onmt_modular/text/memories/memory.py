@@ -56,12 +56,13 @@ class Memory:
         return ", ".join(f"{count:,} {skip.value}" for skip, count in self.skipped.most_common())
 
     def _units_and_skips(self, encoding: str) -> Units:
-        if len(self.files) == 1:
-            yield from _read(self.files[0], self.languages, encoding)
-            return
-        from onmt_modular.text.memories.locales import choose_catalogs
+        from onmt_modular.text.memories.locales import choose_catalogs, languages_by_folder
 
         catalogs = [file for file in self.files if format_of(file) == "po"]
+        if len(self.files) == 1:
+            in_folder = languages_by_folder(catalogs[0], encoding) if catalogs else None
+            yield from _read(self.files[0], self.languages, encoding, in_folder)
+            return
         chosen = choose_catalogs(catalogs, self.languages, encoding, self.name)
         languages = self.languages
         for file in self.files:

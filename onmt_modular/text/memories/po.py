@@ -129,7 +129,7 @@ def _catalogs(path: StrPath, encoding: str, lines_at_once: int) -> Iterator[poli
             part = []
         part.append((number, line))
         if not line.startswith('"'):
-            is_complete = line.startswith(("msgstr", "#~"))
+            is_complete = line.startswith(("msgstr", "#~ msgstr"))
     if part:
         yield from _parse(part, path)
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import language_in
@@ -21,6 +22,7 @@ _SIDE_WORDS = (
 _FILLER_WORDS = {"text", "texte", "texto", "segment", "string", "sentence", "term", "language"}
 _HEADER_LANGUAGES = ("de", "fr", "es")  # a header may be in these, in English or in a wanted one
 _ROW_NUMBERS = ("id", "no")  # beside two languages, these are not Indonesian and Norwegian
+_CODE = re.compile(r"[a-zA-Z]{2}([-_]\w{2,4})*")
 _MOST_HEADING_WORDS = 4
 _MOST_TITLE_ROWS = 20
 
@@ -58,21 +60,36 @@ def find_layout(
 ) -> tuple[Layout, Iterator[Row]]:
     """Return the layout, and the rows below the title and the header that are not blank."""
     body = (row for row in rows if any(map(str.strip, row[1])))
-    titles: list[Row] = []
-    for row in body:
-        cells = row[1]
-        filled = [at for at, cell in enumerate(cells) if cell.strip()]
-        if len(filled) < 2 and len(titles) < _MOST_TITLE_ROWS:
-            titles.append(row)
-        elif layout := _header(cells, languages, place):
-            return layout, body
+    top = list(islice(body, _MOST_TITLE_ROWS))
+    full = [at for at, (_, cells) in enumerate(top) if len(_filled(cells)) > 1]
+    for at in full:
+        number, cells = top[at]
+        if at == full[0]:
+            layout = _header(cells, languages, place)
         else:
-            first = filled[0] if len(filled) == 2 else 0  # a sheet may start further right
-            # A title has the table's width. Without a header, a shorter row is a broken pair.
-            broken = [title for title in titles if len(title[1]) < 2]
-            layout = Layout((first, first + 1), first + 2, has_header=False)
-            return layout, chain(broken, [row], body)
-    return Layout((0, 1), 2, has_header=False), iter(titles)
+            layout = _header_below_notes(cells, languages, is_set_apart=top[at - 1][0] < number - 1)
+        if layout:
+            return layout, chain(top[at + 1 :], body)
+    start = full[0] if full else 0
+    filled = _filled(top[start][1]) if full else []
+    first = filled[0] if len(filled) == 2 else 0  # a sheet may start further right
+    # A title has the table's width. Without a header, a shorter row is a broken pair.
+    broken = [row for row in top[:start] if len(row[1]) < 2]
+    layout = Layout((first, first + 1), first + 2, has_header=False)
+    return layout, chain(broken, top[start:], body)
+
+
+def _filled(cells: list[str]) -> list[int]:
+    return [at for at, cell in enumerate(cells) if cell.strip()]
+
+
+def _header_below_notes(cells: list[str], wanted: Languages, is_set_apart: bool) -> Layout | None:
+    """English and Deutsch may be a pair, so such a header needs codes or a blank row above it."""
+    has_codes = sum(bool(_CODE.fullmatch(cell.strip())) for cell in cells) > 1
+    if is_set_apart or (has_codes and any(wanted)):
+        with suppress(ModularError):
+            return _header(cells, wanted, "")
+    return None
 
 
 def _header(cells: list[str], wanted: Languages, place: object) -> Layout | None:

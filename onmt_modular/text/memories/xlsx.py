@@ -63,7 +63,7 @@ def _sheets_units(sheets: list[Any], wanted: Languages, path: StrPath) -> Units:
 
 def _rows(sheet: Any, place: str) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs state a wrong size, which would hide rows
-    width = 2
+    width = 0
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > MAX_SHEET_ROWS:
             raise ModularError(f"{place} has over {MAX_SHEET_ROWS:,} rows.")
