@@ -17,6 +17,7 @@ from onmt_modular.zoo.catalog import Catalog
 
 NAME = "en-de/toy"
 LINES = ["red cat sleeps", "blue dog"]
+PAIR = ROOT / "tests/stored/1/whole.en", ROOT / "tests/stored/1/whole.de"
 NESTED = b"[" * 100_000
 
 
@@ -131,6 +132,14 @@ def test_a_backbones_new_tokenizer_is_used(checkpoint, own_backbone):
     path.write_bytes(tokenizer.SerializeToString())
     folder = composed_folder(checkpoint, Catalog(), backbone=str(own_backbone))
     assert path.read_bytes() in contents(folder).values()
+
+
+def test_a_zoos_backbone_that_was_published_anew_is_noticed(tmp_path, empty_cache):
+    zoo = shutil.copytree(ROOT / "tests/stored/1/zoo", tmp_path / "zoo")
+    folder = composed_folder("en-de/module", Catalog(zoo))
+    assert cache.is_usable(folder, Catalog(zoo))
+    publish(ROOT / "tests/stored/1/whole.pt", "en-de/whole", zoo, data=PAIR, force=True)
+    assert not cache.is_usable(folder, Catalog(zoo))
 
 
 def test_a_backbones_new_weights_are_noticed(checkpoint, own_backbone):

@@ -88,7 +88,8 @@ def test_the_files_of_models_and_memories_are_inputs(work, command):
     assert snapshot(work) == before
 
 
-def test_a_log_is_not_appended_to_an_input(work):
+def test_a_log_is_not_appended_to_an_input_or_to_the_output(work):
+    write(work / "out")
     before = snapshot(work)
     for log in ("hard", "missing/../in.en", "module.pt", "out"):
         assert "Name another file" in refusal(

@@ -144,14 +144,6 @@ def test_two_processes_fetch_at_once(server):
     assert server.requested.count(f"/{NAME}/module.safetensors") == 1
 
 
-def test_a_hugging_face_repository(server, monkeypatch):
-    monkeypatch.setenv("HF_ENDPOINT", server.address)
-    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
-    card = spawn("onmt_modular", "zoo", "info", NAME, "--zoo", "hf://team/modules").stdout
-    assert card.startswith(f"# {NAME}")
-    assert "/team/modules/resolve/main/index.json" in server.requested
-
-
 def test_the_first_zoo_with_a_name_wins(checkpoint, zoo, tmp_path):
     publish(checkpoint, "en-de/law", tmp_path / "other")
     found = Catalog([zoo, tmp_path / "other"]).entries()

@@ -97,7 +97,8 @@ def composed_folder(
             if not cache.is_usable(folder, catalog):
                 with whole_folder(folder) as draft:
                     used = _export(model, draft, quantization, backbone, catalog, fast)
-                cache.record_backbone(folder, [used.reference.name], catalog)
+                names = [used.reference.name, *map(str, used.subword_paths())]
+                cache.record_backbone(folder, names, catalog)
                 cache.remove_oldest(parent)
     return folder
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import read_json
-from onmt_modular.text.languages import Direction, language_token, task_prefix
+from onmt_modular.text.languages import Direction, language_token
+from onmt_modular.text.prompts import t5_prefix, target_tags
 from onmt_modular.text.segmenters import load_segmenter
 from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, TokenizerSettings
 from onmt_modular.weights.exported import ExportDescription, read_vocabularies
@@ -23,13 +24,14 @@ def describe_plain(folder: Path, direction: Direction) -> ExportDescription:
             f"{folder} lacks the config.json or the vocabulary that CTranslate2 4 writes: {error}"
         ) from None
     kind, names = _tokenizer_files(folder)
-    tags, is_t5 = list(filter(LANGUAGE_TOKEN.fullmatch, source)), "<extra_id_0>" in source
+    tags = list(filter(LANGUAGE_TOKEN.fullmatch, source))
+    is_t5 = "<extra_id_0>" in source or bool(target_tags(source))
     if (tags or is_t5) and not (direction.source and direction.target):
         raise ModularError(f"{folder} must be told its languages. Set `src_lang` and `tgt_lang`.")
     source_prefix, target_prefix = [], []
     if is_t5:
         segmenter = load_segmenter(kind, (folder / names[0]).read_bytes(), names[0])
-        source_prefix = segmenter.split(task_prefix(direction))
+        source_prefix = t5_prefix(source, segmenter, direction, str(folder))
     elif tags and tags[0].startswith(">>"):  # Marian
         source_prefix = [language_token(direction.target, tags, "tgt_lang", str(folder))]
     elif tags:  # M2M100, NLLB and mBART-50
