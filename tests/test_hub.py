@@ -181,6 +181,7 @@ def test_a_hub_zoo_that_is_not_delivered_says_why(hub, tmp_path, monkeypatch):
     hub.repositories["private/zoo"] = write_zoo(tmp_path / "zoo")
     hub.repositories["team/large"] = write_zoo(tmp_path / "large", "x" * 99, listed_size=9)
     assert "or it is private" in card_from("hf://private/zoo")
+    assert "It has no modules/index.json" in card_from("hf://team/large/modules")
     assert "sends over 9 bytes" in card_from("hf://team/large")
     assert f"GET /team/large/resolve/main/{NAME}/README.md" not in hub.requested
     monkeypatch.setenv("HF_TOKEN", TOKEN)

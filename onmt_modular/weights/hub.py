@@ -9,14 +9,14 @@ from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.storage import file_sha256
 
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
-_SHA256_LENGTH = 64
+_SHA1_LENGTH, _SHA256_LENGTH = 40, 64
 
 
 class HubError(ModularError):
     """The hub did not deliver."""
 
 
-def explain(error: BaseException, repository: str) -> str:
+def explain(error: BaseException, repository: str, file: str = "file of a model") -> str:
     """Say why the hub's client failed, and what to do, in sentences about the repository."""
     from huggingface_hub import constants, errors
 
@@ -27,7 +27,7 @@ def explain(error: BaseException, repository: str) -> str:
 
     statuses = {getattr(getattr(cause, "response", None), "status_code", 0) for cause in causes}
     if is_caused_by(errors.OfflineModeIsEnabled):
-        return "It is not in the cache, and HF_HUB_OFFLINE is set. Unset that to download it."
+        return "HF_HUB_OFFLINE is set, and the cache has no whole copy. Unset it to download one."
     if is_caused_by(errors.GatedRepoError):
         return f"It is gated. Ask for access at {constants.ENDPOINT}/{repository}, then {_LOG_IN}."
     if is_caused_by(errors.RevisionNotFoundError):
@@ -46,7 +46,7 @@ def explain(error: BaseException, repository: str) -> str:
             "mirror blocks it."
         )
     if 404 in statuses:
-        return f"A file that it needs is not there (404). See {constants.ENDPOINT}/{repository}."
+        return f"It has no {file}. See {constants.ENDPOINT}/{repository}."
     reason = str(causes[-1]).strip().partition("\n")[0].rstrip(".")
     return f"Downloading from {constants.ENDPOINT} failed ({reason}). Check that, and try again."
 
@@ -92,6 +92,8 @@ def _is_damaged(file: Path) -> bool:
     expected = file.readlink().name
     if len(expected) == _SHA256_LENGTH:
         return file_sha256(file) != expected
+    if len(expected) != _SHA1_LENGTH:  # a mirror may name its files otherwise
+        return False
     content = file.read_bytes()
     git_blob = b"blob %d\0%b" % (len(content), content)
     return hashlib.sha1(git_blob, usedforsecurity=False).hexdigest() != expected

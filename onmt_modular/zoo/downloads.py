@@ -45,8 +45,8 @@ def _download(host: Host, path: str, file: File, draft: Path) -> None:
         host.download(path, draft, file.size)
     except TransferError as error:
         raise ModularError(
-            f"{host}/{path} did not arrive as listed, so it has no valid checksum. "
-            f"Nothing was kept. ({error})"
+            f"{host}/{path} did not arrive: {str(error).rstrip('.')}. "
+            "Nothing is kept without a valid checksum."
         ) from None
     if not _is_copy(draft, file):
         raise ModularError(f"{host}/{path} fails its SHA-256 checksum. Nothing was kept.")

@@ -102,7 +102,7 @@ class HubHost:
             except TransferError:
                 raise
             except Exception as error:  # its errors have no common base across its versions
-                raise TransferError(explain(error, self._page)) from None
+                raise TransferError(explain(error, self._page, file["filename"])) from None
             shutil.move(downloaded, output)
 
     def local_copy(self, path: str) -> Path | None:
