@@ -1,6 +1,6 @@
 """The cache of composed models. A folder is used only if it is intact and its backbone unchanged.
 
-Each folder is named by a hash of what it was made from. A JSON file of the same name beside it
+Each folder is named by a hash of what it was made from. A `.backbone` file beside it
 records the state of the backbone, so that a hit need not load that.
 """
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from onmt_modular.errors import ModularError
 from onmt_modular.runtime import cache
-from onmt_modular.storage import StrPath, file_sha256, sole_writer, whole_folder
+from onmt_modular.storage import StrPath, file_sha256, remove_folder, scratch_folder, sole_writer
 from onmt_modular.weights.exported import ExportDescription, check_export, is_export
 from onmt_modular.zoo.catalog import Catalog
 from onmt_modular.zoo.entry import DESCRIPTION
@@ -95,8 +95,11 @@ def composed_folder(
     if not cache.is_usable(folder, catalog):
         with sole_writer(parent):
             if not cache.is_usable(folder, catalog):
-                with whole_folder(folder) as draft:
+                with scratch_folder(folder) as scratch:
+                    draft = scratch / folder.name
                     used = _export(model, draft, quantization, backbone, catalog, fast)
+                    remove_folder(folder)
+                    draft.rename(folder)
                 names = [used.reference.name, *map(str, used.subword_paths())]
                 cache.record_backbone(folder, names, catalog)
                 cache.remove_oldest(parent)
