@@ -35,7 +35,7 @@ def memories_as_files(opt: Any) -> Iterator[None]:
     """Show stock's check of `data` one member of each folder, glob or list: it knows only files."""
     section, named = yaml.safe_load(opt.data), {}
     for name, entry in section.items() if isinstance(section, dict) else ():
-        paths = entry.get("path_src") if isinstance(entry, dict) else None
+        paths = entry.get("path_src", "") if isinstance(entry, dict) else ""
         is_alone = paths and entry.get("path_tgt") in (None, "None", paths)
         if is_alone and is_memory(paths) and (files := member_files(paths)) != [paths]:
             named[name] = paths

@@ -84,7 +84,10 @@ class _Side(Extract):
         return self.memory.files
 
     def lines(self, encoding: str) -> Iterator[str]:
-        return (pair[self.side] for pair in self._pairs(encoding))
+        for unit in self.memory.units(encoding):
+            yield _one_line(unit.target if self.side else unit.source)
+        if self.reports:
+            self.memory.log_skipped()
 
     def paired_with(self, other: StrPath, encoding: str) -> Iterator[Pair] | None:
         is_partner = isinstance(other, _Side) and other.memory is self.memory and other.side == 1
@@ -93,8 +96,7 @@ class _Side(Extract):
     def _pairs(self, encoding: str) -> Iterator[Pair]:
         for unit in self.memory.units(encoding):
             yield _one_line(unit.source), _one_line(unit.target)
-        if self.reports:
-            self.memory.log_skipped()
+        self.memory.log_skipped()
 
 
 class _LoneSide(_Side):

@@ -39,11 +39,11 @@ class Memory:
         """Stream the units. `encoding` is for the files that do not name their own."""
         self.skipped, self._pairs = Counter(), 0
         for unit in self._units_and_skips(encoding):
-            if isinstance(unit, Skip):
-                self.skipped[unit] += 1
-            else:
+            if isinstance(unit, Unit):
                 self._pairs += 1
                 yield unit
+            else:
+                self.skipped[unit] += 1
         if not self._pairs:
             skipped = f" Skipped: {self._reasons()}." if self.skipped else ""
             raise ModularError(f"{self.name} holds no translated segment.{skipped}")
@@ -61,9 +61,12 @@ class Memory:
         catalogs = [file for file in self.files if format_of(file) == "po"]
         if len(self.files) == 1:
             in_folder = languages_by_folder(catalogs[0], encoding) if catalogs else None
-            yield from _read(self.files[0], self.languages, encoding, in_folder)
-            return
-        chosen = choose_catalogs(catalogs, self.languages, encoding, self.name)
+            return _read(self.files[0], self.languages, encoding, in_folder)
+        return self._read_all(
+            choose_catalogs(catalogs, self.languages, encoding, self.name), encoding
+        )
+
+    def _read_all(self, chosen: dict[str, Languages], encoding: str) -> Units:
         languages = self.languages
         for file in self.files:
             if format_of(file) == "po" and file not in chosen:

@@ -25,6 +25,7 @@ _TOKEN = re.compile(
     (?P<string>"(?:[^"\\]++|\\.)*+")?""",
     re.VERBOSE,
 )
+_PLAIN_STATEMENT = re.compile(r'(?:msgid |msgstr )?"[^"\\]*"')  # most lines, so a short cut
 _ESCAPE = re.compile(r"(?P<bytes>(?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{2}|\\a)+)|\\.")
 
 
@@ -125,13 +126,13 @@ def _catalogs(path: StrPath, encoding: str, lines_at_once: int) -> Iterator[poli
     for number, line in _statements(path, _charset(path) or encoding):
         starts_entry = is_complete and line.startswith(("#", "msgctxt ", "msgid "))
         if starts_entry and len(part) >= lines_at_once:
-            yield from _parse(part, path)
+            yield _parse(part, path)
             part = []
         part.append((number, line))
         if not line.startswith('"'):
             is_complete = line.startswith(("msgstr", "#~ msgstr"))
     if part:
-        yield from _parse(part, path)
+        yield _parse(part, path)
 
 
 def _charset(path: StrPath) -> str | None:
@@ -160,6 +161,11 @@ def _statements(path: StrPath, encoding: str) -> Iterator[tuple[int, str]]:
     """
     for number, line in enumerate(read_lines(path, encoding), 1):
         at, line = 0, line.strip()
+        if _PLAIN_STATEMENT.fullmatch(line):
+            yield number, line
+            continue
+        if not line or line.startswith(("#:", "#.", "# ")):
+            continue
         while at < len(line) and line[at] != "#":
             token = _TOKEN.match(line, at)
             if not token or token.end() == at:
@@ -189,29 +195,18 @@ def _decode_escapes(string: str, encoding: str) -> str:
     return _ESCAPE.sub(decoded, string) if "\\" in string else string
 
 
-class _Lines(str):
-    """Hands polib a text that is already split, since it would also end a line at U+2028."""
-
-    lines: list[str]
-
-    def splitlines(self, keepends: bool = False) -> list[str]:  # type: ignore[override]
-        return self.lines
-
-
-def _parse(part: list[tuple[int, str]], path: StrPath) -> Iterator[polib.POFile]:
-    """Yield the part's catalog, and then empty it: polib's cycles would keep it in memory."""
-    text = _Lines()
+def _parse(part: list[tuple[int, str]], path: StrPath) -> polib.POFile:
+    # polib.pofile would split a text at U+2028 too, and leave a cycle that holds the whole part.
+    parser = polib._POFileParser("")
     # polib accepts an unfinished last entry, and loses one before a comment, unless more follows.
-    text.lines = [*(line for _, line in part), 'msgid "end"', 'msgstr ""']
+    parser.fhandle = [*(line for _, line in part), 'msgid "end"', 'msgstr ""']
     try:
-        catalog = polib.pofile(text, encoding="utf-8")
-    except OSError as error:
-        line = re.search(r"line (\d+)", str(error))
-        raise _invalid(path, part[min(int(line[1]) if line else 1, len(part)) - 1][0]) from None
+        catalog = parser.parse()
+    except OSError:
+        raise _invalid(path, part[min(parser.current_line, len(part)) - 1][0]) from None
+    parser.transitions.clear()
     catalog.pop()
-    yield catalog
-    catalog.clear()
-    text.lines.clear()
+    return catalog
 
 
 def _invalid(path: StrPath, number: int) -> ModularError:

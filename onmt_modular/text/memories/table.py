@@ -40,10 +40,10 @@ def table_units(rows: Iterable[Row], languages: Languages, place: object, hint: 
     layout, body = find_layout(rows, languages, place)
     source, target = layout.columns
     for number, cells in body:
-        if cells == [TOO_LONG]:
-            yield Unit(TOO_LONG, TOO_LONG, layout.languages)
-        elif fits(cells, layout):
+        if len(cells) == layout.width or fits(cells, layout):
             yield Unit(cells[source], cells[target], layout.languages)
+        elif cells == [TOO_LONG]:
+            yield Unit(TOO_LONG, TOO_LONG, layout.languages)
         else:
             raise ModularError(
                 f"{place}, line {number}: {len(cells)} column(s), not {layout.width}. {hint} "
@@ -59,7 +59,7 @@ def find_layout(
     rows: Iterable[Row], languages: Languages, place: object
 ) -> tuple[Layout, Iterator[Row]]:
     """Return the layout, and the rows below the title and the header that are not blank."""
-    body = (row for row in rows if any(map(str.strip, row[1])))
+    body = (row for row in rows if "".join(row[1]).strip())
     top = list(islice(body, _MOST_TITLE_ROWS))
     full = [at for at, (_, cells) in enumerate(top) if len(_filled(cells)) > 1]
     for at in full:

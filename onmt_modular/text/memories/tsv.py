@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, tee
+from itertools import chain, islice, tee
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
@@ -17,9 +17,10 @@ _WITH_DOUBLED_QUOTES = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
 
 def units(path: StrPath, languages: Languages, encoding: str) -> Units:
     lines = read_lines(path, encoding, mark_long=True)
+    first = next(lines, "")
+    lines = chain(["" if declared_delimiter(first) else first], lines)
     rows = csv_rows(lines, "\t", path) if _is_quoted(path, encoding) else _plain_rows(lines)
-    body = (row for row in rows if row[0] > 1 or not declared_delimiter("\t".join(row[1])))
-    return table_units(body, languages, path, _HINT)
+    return table_units(rows, languages, path, _HINT)
 
 
 def _plain_rows(lines: Iterator[str]) -> Iterator[Row]:
