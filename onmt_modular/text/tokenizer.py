@@ -57,13 +57,13 @@ class Side:
         self.segmenter, self.vocabulary = segmenter, vocabulary
         self.index = {piece: index for index, piece in enumerate(vocabulary)}
         self.unknown_id = self.index[unknown]
-        self._plain_forms: dict[str, str] = {}
+        self.plain_forms: dict[str, str] = {}
 
     def normalize_punctuation(self) -> None:
         """From now on, split the marks that the vocabulary lacks as their plain forms."""
-        self._plain_forms = plain_forms(self._spells_exactly)
-        if self._plain_forms:
-            self.segmenter = PunctuationNormalizer(self.segmenter, self._plain_forms)
+        self.plain_forms = plain_forms(self._spells_exactly)
+        if self.plain_forms:
+            self.segmenter = PunctuationNormalizer(self.segmenter, self.plain_forms)
 
     def ids(self, pieces: Sequence[str]) -> list[int]:
         return [self.index.get(piece, self.unknown_id) for piece in pieces]
@@ -73,7 +73,7 @@ class Side:
 
     def reading(self, character: str) -> str | None:
         """The character after normalising, or None if the vocabulary lacks it."""
-        if character in self._plain_forms:  # the model reads it as it read it in training
+        if character in self.plain_forms:  # the model reads it as it read it in training
             return character
         pieces = self.segmenter.split(character)
         # A vocabulary that was counted on text may hold a letter inside longer pieces only.
