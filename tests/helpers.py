@@ -25,6 +25,7 @@ WORDS = ["red", "blue", "green", "cat", "dog", "bird", "runs", "sleeps", "sings"
 LEXICON = dict(zip(WORDS, WORDS[3:] + WORDS[:3], strict=True))
 # en-de/base is far from a tie here, as test_arithmetic.py checks.
 PLAIN, PLAIN_IN_GERMAN = "The house is small.", "Das Haus ist klein."
+FLOAT32_TIE = 2e-5  # logits this near can swap places when sums run in another order
 _MAINS = {
     "onmt_train": "onmt.bin.train",
     "onmt_translate": "onmt.bin.translate",
@@ -181,6 +182,26 @@ def stock_config(folder, toy_data, **changes):
     return folder / "stock.yaml"
 
 
+def narrowest_choice(folder, line):
+    """The least lead of the best piece over the second, in an export's greedy translation."""
+    import ctranslate2
+
+    from onmt_modular import Translator
+
+    translate_batch, leads = ctranslate2.Translator.translate_batch, []
+
+    def recording(engine, *arguments, **options):
+        with_logits = options | {"return_logits_vocab": True, "asynchronous": False}
+        for result in translate_batch(engine, *arguments, **with_logits):
+            ranked = (np.sort(np.array(logits), axis=None) for logits in result.logits[0])
+            leads.extend(logits[-1] - logits[-2] for logits in ranked)
+        return translate_batch(engine, *arguments, **options)
+
+    with mock.patch.object(ctranslate2.Translator, "translate_batch", recording):
+        Translator(folder, beam=1).translate([line])
+    return min(leads)
+
+
 def assert_both_translators_agree(model, source, tmp_path):
     from onmt_modular import Translator
 
@@ -197,7 +218,13 @@ def assert_both_translators_agree(model, source, tmp_path):
         1,
     )
     found = Translator(tmp_path / "ct2", beam=1).translate(lines_of(source))
-    assert found == lines_of(tmp_path / "out") and any(found)
+    assert any(found)
+    # A random model makes so many choices that one can be a tie, on some CPU, even in float32.
+    compared = zip(lines_of(source), found, lines_of(tmp_path / "out"), strict=True)
+    differing = [(line, ours, theirs) for line, ours, theirs in compared if ours != theirs]
+    assert len(differing) <= 1, differing
+    for line, *_ in differing:
+        assert narrowest_choice(tmp_path / "ct2", line) < FLOAT32_TIE, differing
 
 
 def sample_pairs(part):
@@ -225,7 +252,7 @@ def filter_outputs(folder):
 
 
 class ZooServer(ThreadingHTTPServer):
-    """Serves a folder, at the root and where the Hugging Face hub would."""
+    """Serves a folder on loopback, and records what is asked for."""
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), partial(_Handler, directory=folder))
@@ -241,7 +268,6 @@ class ZooServer(ThreadingHTTPServer):
 class _Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         self.server.requested.append(self.path)
-        self.path = self.path.removeprefix("/team/modules/resolve/main")
         super().do_GET()
 
     def log_message(self, *arguments):
