@@ -240,6 +240,7 @@ def moved(berts, toy_data, folder, **changes):
         "learning_rate": 0.1,
         "max_grad_norm": 0,
         "dropout": 0,
+        "overwrite": True,
     }
     run("onmt_train", "-config", config(folder, berts, toy_data, **plain, **changes))
     pairs = list(
@@ -271,8 +272,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(berts, toy_data, tmp_path):
     run("onmt_train", "-config", path)
     wanted = Checkpoint.load(tmp_path / "model_step_4.pt").trained
     resuming = ("onmt_train", "-config", path, "-train_from", tmp_path / "model_step_2.pt")
-    run(*resuming)
-    found = Checkpoint.load(tmp_path / "model_step_4.pt").trained
+    run(*resuming, "-save_model", tmp_path / "resumed")
+    found = Checkpoint.load(tmp_path / "resumed_step_4.pt").trained
+    resuming += ("-save_model", tmp_path / "refused")
     assert all(np.array_equal(found[name], wanted[name]) for name in wanted)
     assert "reset_optim" in refusal(*resuming, "-freeze_decoder")
     assert "learning_rate" in refusal(*resuming, "-optim", "adam", "-reset_optim", "states")

@@ -51,7 +51,9 @@ def test_a_step_follows_summed_cross_entropy_plus_the_weighted_formula(backbones
 def test_the_option_changes_training(backbones, family, option, toy_data, tmp_path):
     ends = []
     for more in ({}, option):
-        config = toy_config(tmp_path, backbones[family], toy_data, dropout=[0.1], **more)
+        config = toy_config(
+            tmp_path, backbones[family], toy_data, dropout=[0.1], overwrite=True, **more
+        )
         run("onmt_train", "-config", config)
         ends.append(
             Checkpoint.load(tmp_path / "model_step_4.pt").trained["0.feed_forward.out.weight"]

@@ -47,10 +47,12 @@ def test_a_wheel_trains_translates_and_uninstalls(
             assert call(*translate, "-q", "float32") == f"{PLAIN_IN_GERMAN}\n"
             assert is_close(call(*translate), f"{PLAIN_IN_GERMAN}\n")
         # A whole model, with a tokenizer that `transformers` 4 has to read.
-        whole = toy_config(tmp_path, backbones["bart"], toy_data, train_backbone=True)
+        whole = toy_config(
+            tmp_path, backbones["bart"], toy_data, train_backbone=True, overwrite=True
+        )
         call("onmt_train", "-config", whole)
         assert call("onmt_modular", "translate", "model_step_4.pt", "-i", "in").endswith("\n")
-        call("onmt_train", "-config", toy_config(tmp_path, None, toy_data, **berts))
+        call("onmt_train", "-config", toy_config(tmp_path, None, toy_data, overwrite=True, **berts))
         assert call("onmt_modular", "translate", "model_step_4.pt", "-i", "in").endswith("\n")
         like = ("--like-src", mixed.like[0], "--keep", 20)
         assert "Kept 20 of" in call(

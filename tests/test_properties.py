@@ -107,7 +107,8 @@ def test_a_model_that_copies_gives_each_line_back_in_its_place(codec, lines):
         return [[Hypothesis(pieces)] for pieces in texts]
 
     def letters(text):  # a tokenizer may rewrite … as three stops, and a cut adds a space
-        return "".join(unicodedata.normalize("NFKD", text).split())
+        plain = text.translate(str.maketrans(tokenizer.source.plain_forms))
+        return "".join(unicodedata.normalize("NFKD", plain).split())
 
     found = [n_best[0].text for n_best in codec.translate(lines, copy)]
     assert list(map(letters, found)) == [letters(clean(line)) for line in lines]

@@ -76,7 +76,7 @@ def main(folder: Path) -> None:
         translator = Translator(None, beam=1, quantization="float32")  # int8 depends on the CPU
         expected = {name: translator.translate(lines, name) for name in (BACKBONE, MODULE)}
         Path("expected.json").write_text(json.dumps({"lines": lines, **expected}, indent=1))
-        for lock in Path().rglob(".lock"):
+        for lock in Path().rglob(".*.lock"):
             lock.unlink()
 
 
