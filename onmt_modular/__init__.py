@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 from onmt_modular.errors import ModularError
 
 if TYPE_CHECKING:
-    from onmt_modular.app.decremental import run_decremental
-    from onmt_modular.app.publishing import publish
     from onmt_modular.evaluation.alignment import align
     from onmt_modular.evaluation.scores import TestSet, evaluate
+    from onmt_modular.export.composing import export_model
     from onmt_modular.filtering.adaptability import adaptability
     from onmt_modular.filtering.domain import filter_domain
     from onmt_modular.filtering.quality import filter_quality
-    from onmt_modular.runtime.models import export_model
-    from onmt_modular.runtime.translator import Translator
+    from onmt_modular.recipes.decremental import run_decremental
+    from onmt_modular.recipes.publishing.publish import publish
+    from onmt_modular.translation.translator import Translator
 
 __all__ = [
     "ModularError",
@@ -38,10 +38,10 @@ _HOMES = {
     "adaptability": "filtering.adaptability",
     "filter_domain": "filtering.domain",
     "filter_quality": "filtering.quality",
-    "run_decremental": "app.decremental",
-    "publish": "app.publishing",
-    "Translator": "runtime.translator",
-    "export_model": "runtime.models",
+    "run_decremental": "recipes.decremental",
+    "publish": "recipes.publishing.publish",
+    "Translator": "translation.translator",
+    "export_model": "export.composing",
 }
 
 

@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -229,7 +230,7 @@ def assert_both_translators_agree(model, source, tmp_path):
 
 def sample_pairs(part):
     """The demo's model-written text: `train`, `valid` and `test` on beekeeping, and `other`."""
-    folder = ROOT / "onmt_modular/app/sample"
+    folder = ROOT / "onmt_modular/recipes/sample"
     return list(zip(lines_of(folder / f"{part}.en"), lines_of(folder / f"{part}.de"), strict=True))
 
 
@@ -249,6 +250,14 @@ def kept_pairs(folder):
 
 def filter_outputs(folder):
     return [(folder / name).read_bytes() for name in ("kept.src", "kept.tgt", "scores.tsv")]
+
+
+def translate_with(pipeline, lines, search):
+    """Translate with a function from sources to hypotheses in place of a model."""
+    from onmt_modular.translation.lines import translate_lines
+
+    engine = SimpleNamespace(pipeline=pipeline, search=lambda sources, progress: search(sources))
+    return translate_lines(lines, engine)
 
 
 class ZooServer(ThreadingHTTPServer):

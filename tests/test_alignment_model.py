@@ -23,8 +23,9 @@ from onmt_modular.export.parity import Probes
 from onmt_modular.export.spec import write_model
 from onmt_modular.nn.attention import PackedContext
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.text.codec import Codec, clean
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.normalizing import clean
+from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.weights.alignment_model import Berts, alignment_model, part_of
 from onmt_modular.weights.checkpoint import Checkpoint
 
@@ -169,8 +170,8 @@ def test_uncased_berts_without_a_head_still_write_case_and_accents(tmp_path):
     bert = make_bert(tmp_path, [*WORDS, "ℝ"], uncased=True, headless=True)
     (tmp_path / "tokenizer_config.json").unlink()
     whole = build(dict.fromkeys(REAL, bert))
-    codec = Codec(tokenizer := whole.tokenizer(DIRECTION), DIRECTION, 512)
-    source, target = codec.encode_pair("Red Cät in Москва", "Dog in Москва, Zürich")
+    pipeline = TextPipeline(tokenizer := whole.tokenizer(DIRECTION), DIRECTION, 512)
+    source, target = pipeline.encode_pair("Red Cät in Москва", "Dog in Москва, Zürich")
     assert source[:3] == ["[CLS]", "red", "cat"] and target[0] == "Dog"
     assert tokenizer.text(target) == "Dog in X1, Zürich"
     table = whole.trained.arrays["output.weight"]
@@ -179,9 +180,9 @@ def test_uncased_berts_without_a_head_still_write_case_and_accents(tmp_path):
 
 
 def test_marks_that_the_source_bert_lacks_are_read_not_copied(berts):
-    codec = Codec(build(berts).tokenizer(DIRECTION), DIRECTION, 512)
-    [segment] = codec.segments("„red“ isn’t café\u200cs")
-    assert not segment.protected.spans and codec.tokenizer.source.knows(segment.pieces)
+    pipeline = TextPipeline(build(berts).tokenizer(DIRECTION), DIRECTION, 512)
+    [segment] = pipeline.segments("„red“ isn’t café\u200cs")
+    assert not segment.protected.spans and pipeline.tokenizer.source.knows(segment.pieces)
 
 
 def config(folder, berts, toy_data, **changes):

@@ -10,11 +10,11 @@ import pytest
 import torch
 from helpers import PLAIN, sample_pairs, spawn
 
+from onmt_modular.export.composing import composed_folder
 from onmt_modular.nn.modular import CPU
 from onmt_modular.nn.precision import best_precision, has_cpu_bf16, has_onednn
-from onmt_modular.runtime.models import composed_folder
 from onmt_modular.weights.exported import ExportDescription
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 # The libraries read these once, so each case needs a process of its own.
 LIMITS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "ATEN_CPU_CAPABILITY")
@@ -72,8 +72,8 @@ def test_other_architectures_use_float32(capability, monkeypatch):
 
 
 def engine_and_tokenizer(model, quantization):
-    folder = composed_folder(model, Catalog(), quantization)
-    tokenizer = ExportDescription.load(folder).codec(folder).tokenizer
+    folder = composed_folder(model, ZooCatalog(), quantization)
+    tokenizer = ExportDescription.load(folder).pipeline(folder).tokenizer
     return ctranslate2.Translator(str(folder)), tokenizer
 
 

@@ -72,15 +72,15 @@ def test_both_translators_agree_after_training(backbones, family, toy_data, tmp_
 @pytest.mark.parametrize("family", ["bart", "mbart-50", "nllb"])
 def test_a_forced_first_token_gives_the_search_of_transformers(backbones, family, tmp_path):
     run("onmt_modular", "zoo", "add", backbones[family], "--name", "en-de/base", "--zoo", tmp_path)
-    codec = Backbone(backbones[family]).codec(EN_DE)
-    tokenizer, pieces = codec.tokenizer, codec.tokenizer.source_pieces("red cat")
+    pipeline = Backbone(backbones[family]).pipeline(EN_DE)
+    tokenizer, pieces = pipeline.tokenizer, pipeline.tokenizer.source_pieces("red cat")
     oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbones[family])
     ids = oracle.generate(
         torch.tensor([tokenizer.source.ids(pieces)]),
         decoder_input_ids=torch.tensor([tokenizer.opening]),
         decoder_start_token_id=tokenizer.start_id,
         min_new_tokens=1,
-        max_new_tokens=codec.output_limit(pieces),
+        max_new_tokens=pipeline.output_limit(pieces),
         forced_eos_token_id=None,
         suppress_tokens=tokenizer.target.ids(["<unk>", "<s>", "<pad>"]),
     )[0]

@@ -10,10 +10,11 @@ import pytest
 from helpers import ROOT, ZooServer, filter_outputs, refusal, run
 
 from onmt_modular import ModularError, TestSet, Translator, export_model, filter_domain, publish
-from onmt_modular.runtime import cache, models
-from onmt_modular.runtime.models import composed_folder
+from onmt_modular.export import cache
+from onmt_modular.export import composing as models
+from onmt_modular.export.composing import composed_folder
 from onmt_modular.storage import file_crc32
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 NAME = "en-de/toy"
 LINES = ["red cat sleeps", "blue dog"]
@@ -77,7 +78,7 @@ def test_the_checksum_is_zlibs(tmp_path):
 @pytest.mark.parametrize("kind", ["empty", "cut", "flipped", "missing"])
 def test_each_file_of_a_composed_model_heals(zoo, empty_cache, kind):
     expected = Translator(NAME, zoos=[zoo]).translate(LINES)
-    folder = composed_folder(NAME, Catalog(zoo))
+    folder = composed_folder(NAME, ZooCatalog(zoo))
     intact = contents(folder)
     for path in [*folder.iterdir(), folder.with_suffix(".backbone")]:
         damage(path, kind)
@@ -86,7 +87,7 @@ def test_each_file_of_a_composed_model_heals(zoo, empty_cache, kind):
 
 
 def test_verify_notices_and_heals_a_composed_model(zoo, empty_cache, capsys):
-    folder = composed_folder(NAME, Catalog(zoo))
+    folder = composed_folder(NAME, ZooCatalog(zoo))
     intact = contents(folder)
     damage(folder / "model.bin", "flipped")
     for said in (f"{NAME}: ok. A damaged copy in the cache was replaced.\n", f"{NAME}: ok\n"):
@@ -108,38 +109,38 @@ def test_a_cached_index_or_download_heals(server, empty_cache, part, kind):
 
 
 def test_a_hit_loads_nothing_even_if_the_backbone_has_gone(zoo, own_backbone, monkeypatch):
-    folder = composed_folder(NAME, Catalog(zoo), backbone=str(own_backbone))
+    folder = composed_folder(NAME, ZooCatalog(zoo), backbone=str(own_backbone))
     monkeypatch.setattr(models, "load_module", None)
     (own_backbone / "notes.md").write_text("No part of the model.")
-    assert composed_folder(NAME, Catalog(zoo), backbone=str(own_backbone)) == folder
+    assert composed_folder(NAME, ZooCatalog(zoo), backbone=str(own_backbone)) == folder
     shutil.rmtree(own_backbone)
-    assert composed_folder(NAME, Catalog(zoo), backbone=str(own_backbone)) == folder
+    assert composed_folder(NAME, ZooCatalog(zoo), backbone=str(own_backbone)) == folder
 
 
 def test_another_exporter_composes_anew(zoo, empty_cache, monkeypatch):
-    first = composed_folder(NAME, Catalog(zoo))
+    first = composed_folder(NAME, ZooCatalog(zoo))
     monkeypatch.setattr(cache, "_EXPORTER_VERSION", cache._EXPORTER_VERSION + 1)
-    assert composed_folder(NAME, Catalog(zoo)) != first
+    assert composed_folder(NAME, ZooCatalog(zoo)) != first
 
 
 def test_a_backbones_new_tokenizer_is_used(checkpoint, own_backbone):
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-    composed_folder(checkpoint, Catalog(), backbone=str(own_backbone))
+    composed_folder(checkpoint, ZooCatalog(), backbone=str(own_backbone))
     (path,) = own_backbone.glob("*.model")
     tokenizer = ModelProto.FromString(path.read_bytes())
     tokenizer.pieces[-1].score -= 1
     path.write_bytes(tokenizer.SerializeToString())
-    folder = composed_folder(checkpoint, Catalog(), backbone=str(own_backbone))
+    folder = composed_folder(checkpoint, ZooCatalog(), backbone=str(own_backbone))
     assert path.read_bytes() in contents(folder).values()
 
 
 def test_a_zoos_backbone_that_was_published_anew_is_noticed(tmp_path, empty_cache):
     zoo = shutil.copytree(ROOT / "tests/stored/1/zoo", tmp_path / "zoo")
-    folder = composed_folder("en-de/module", Catalog(zoo))
-    assert cache.is_usable(folder, Catalog(zoo))
+    folder = composed_folder("en-de/module", ZooCatalog(zoo))
+    assert cache.is_usable(folder, ZooCatalog(zoo))
     publish(ROOT / "tests/stored/1/whole.pt", "en-de/whole", zoo, data=PAIR, force=True)
-    assert not cache.is_usable(folder, Catalog(zoo))
+    assert not cache.is_usable(folder, ZooCatalog(zoo))
 
 
 def test_a_backbones_new_weights_are_noticed(checkpoint, own_backbone):

@@ -6,8 +6,8 @@ import yaml
 from helpers import ROOT, corpus, refusal, run, sample_pairs, train_here, write_pairs
 
 from onmt_modular import ModularError, run_decremental
-from onmt_modular.app.decremental import models
-from onmt_modular.app.decremental.config import Config
+from onmt_modular.recipes.decremental import models
+from onmt_modular.recipes.decremental.config import Config
 from onmt_modular.weights.checkpoint import Checkpoint
 
 PLAIN = {"backbone": "random", "hidden_size": 16, "heads": 2, "transformer_ff": 16, "layers": 1}

@@ -2,7 +2,7 @@ import re
 
 from helpers import lines_of, run
 
-from onmt_modular.app.demo import SAMPLE
+from onmt_modular.recipes.demo import SAMPLE
 
 
 def test_the_demo_raises_bleu(capsys):

@@ -53,7 +53,7 @@ def test_a_page_can_be_followed(page, backbones, berts, checkpoint, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.setattr(uvicorn.Server, "run", lambda *_: None)
-    monkeypatch.setattr("onmt_modular.app.decremental.models.onmt_train", train_here)
+    monkeypatch.setattr("onmt_modular.recipes.decremental.models.onmt_train", train_here)
     write_samples(text, tmp_path)
     if "# law.yaml" not in text:  # it builds on the page that has this config
         (tmp_path / "runs").mkdir()

@@ -7,7 +7,7 @@ from helpers import ROOT, lines_of, refusal, run, write_lines
 from onmt_modular import TestSet, Translator
 from onmt_modular.evaluation.scores import compare
 
-SAMPLE = ROOT / "onmt_modular/app/sample"
+SAMPLE = ROOT / "onmt_modular/recipes/sample"
 
 
 def test_the_command_gives_sacrebleus_scores_as_table_json_and_picture(tmp_path, capsys):

@@ -8,16 +8,16 @@ import pytest
 from helpers import lines_of, random_examples, random_trans, refusal, run
 
 from onmt_modular import ModularError, Translator
+from onmt_modular.engines.ct2 import CTranslate2Engine
 from onmt_modular.export import folder as exporter
 from onmt_modular.export.folder import export_module
 from onmt_modular.export.spec import write_model
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.runtime.engine import LoadedModel
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.shortlist import Shortlist
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module import Module
+from onmt_modular.weights.shortlist import Shortlist
 
 
 def module_on(name, layers=2):
@@ -30,7 +30,7 @@ def module_on(name, layers=2):
 def test_plain_ctranslate2_scores_match_torch(backbones, family, tmp_path):
     module, backbone = module_on(backbones[family])
     exporter.export_module(module, backbone, tmp_path / "out", "float32")
-    tokenizer = backbone.codec(module.direction).tokenizer
+    tokenizer = backbone.pipeline(module.direction).tokenizer
     examples = random_examples(tokenizer, [(4, 6), (50, 45), (1, 1)])
     sources = [[tokenizer.vocabulary[at] for at in source] for source, _ in examples]
     targets = [[tokenizer.vocabulary[at] for at in target[1:-1]] for _, target in examples]
@@ -104,10 +104,10 @@ def test_a_shortlist_gives_a_batch_the_same_result_after_any_other(backbones, fa
     export_module(module, backbone, tmp_path / "out", "float32", shortlist=shortlist)
 
     def pieces(model, line):
-        return model.search([tuple(tokenizer.source_pieces(line))], beam=2)
+        return model.search([tuple(tokenizer.source_pieces(line))])
 
     def fresh():
-        return LoadedModel(tmp_path / "out", "cpu", threads=1, fast=True)
+        return CTranslate2Engine(tmp_path / "out", "cpu", threads=1, fast=True, beam=2)
 
     used = fresh()
     assert [pieces(used, line) for line in lines] == [pieces(fresh(), line) for line in lines]

@@ -191,7 +191,7 @@ def test_a_sample_comes_from_all_over_the_corpus(tmp_path):
     assert np.histogram(numbers, 10, (0, 50_000))[0].tolist() == pytest.approx([500] * 10, abs=10)
 
 
-@given(st.lists(st.text(st.characters(exclude_characters="\n", codec="utf-8")), min_size=1))
+@given(st.lists(st.text(st.characters(exclude_characters="\n", pipeline="utf-8")), min_size=1))
 @settings(derandomize=True, max_examples=60, deadline=None)
 def test_the_strings_of_a_line_do_not_depend_on_its_neighbours(lines):
     together = Strings.of("".join(f"{line}\n" for line in lines).encode())

@@ -20,19 +20,19 @@ from helpers import (
 )
 
 from onmt_modular import Translator, filter_quality
+from onmt_modular.export.composing import composed_folder
 from onmt_modular.filtering.judge import JudgeFolder
 from onmt_modular.filtering.surface import Surface
-from onmt_modular.runtime.models import composed_folder
 from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.plain_export import describe_plain
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 FRENCH = "La reine pond ses œufs dans les cellules vides au début du printemps."
 
 
 def in_float32(name):
-    return composed_folder(name, Catalog(), "float32")
+    return composed_folder(name, ZooCatalog(), "float32")
 
 
 def spoilt(pairs, every):
@@ -120,7 +120,7 @@ def test_the_papers_method_is_levenshtein_similarity_both_ways(tmp_path):
 
 
 def test_a_plain_folder_scores_as_our_export_does(tmp_path):
-    plain = shutil.copytree(composed_folder("en-de/base", Catalog()), tmp_path / "plain")
+    plain = shutil.copytree(composed_folder("en-de/base", ZooCatalog()), tmp_path / "plain")
     (plain / "onmt_modular.json").unlink()
     files = write_pairs(tmp_path / "in", sample_pairs("other")[:8])
     for name, model in (("a", "en-de/base"), ("b", plain)):
@@ -140,7 +140,7 @@ def test_a_folder_of_ctranslate2s_own_converter_is_framed_as_its_family_wants(
     ctranslate2.converters.TransformersConverter(backbones[name]).convert(str(tmp_path / "ct2"))
     for file, content in wanted.files.items():
         (tmp_path / "ct2" / file).write_bytes(content)
-    found = describe_plain(tmp_path / "ct2", direction).codec(tmp_path / "ct2").tokenizer
+    found = describe_plain(tmp_path / "ct2", direction).pipeline(tmp_path / "ct2").tokenizer
     assert found.source_pieces("red cat") == wanted.source_pieces("red cat")
     assert found.settings.target_prefix == wanted.settings.target_prefix
     model = JudgeFolder.of(tmp_path / "ct2", False, ()).judge(("en", "de"), "cpu").model()

@@ -11,11 +11,11 @@ from helpers import ROOT, corpus, is_close, lines_of, run, score_rows, toy_confi
 from onmt_modular import ModularError, Translator, filter_domain
 from onmt_modular.evaluation.scores import Report
 from onmt_modular.filtering.scores import UNITS, ScoreStore
-from onmt_modular.text.frequency import Profile, Strings
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.whole_model import WholeModel
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.routing_profile import RoutingProfile, Strings
 
 STORED = sorted((ROOT / "tests/stored").iterdir())
 WHOLE, MODULE = "en-de/whole", "en-de/module"
@@ -76,8 +76,8 @@ def test_models_translate_about_so_in_int8(stored):
 
 
 def test_a_profile_still_fits_its_own_text_best(stored):
-    profile, own = Catalog().find(MODULE).profile(), lines_of("module.en")
-    assert (profile.levels == Profile.of(own).levels).all()
+    profile, own = ZooCatalog().find(MODULE).profile(), lines_of("module.en")
+    assert (profile.levels == RoutingProfile.of(own).levels).all()
     assert profile.fit(Strings(own)).min() > profile.fit(Strings(["Something else."]))[0]
 
 

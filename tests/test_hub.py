@@ -13,7 +13,7 @@ from helpers import ZooServer, spawn
 from stand_in_hub import COMMIT, TOKEN, StandInHub
 
 from onmt_modular import ModularError
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.hosts import HubHost, parse_host
 
 NAME, CARD = "en-de/toy", "# A card\n"
@@ -106,7 +106,7 @@ from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.readers.pretrained import Pretrained
 from onmt_modular.zoo.backbones import matching_backbone
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 wanted, folder = Backbone("team/model").reference, Pretrained.find("team/model").folder
 for name, damage in [
@@ -117,7 +117,7 @@ for name, damage in [
 ]:
     content = (folder / name).read_bytes()
     (folder / name).write_bytes(damage(content))
-    matching_backbone(wanted, Catalog()).tokenizer(Direction("en", "de"))
+    matching_backbone(wanted, ZooCatalog()).tokenizer(Direction("en", "de"))
     print((folder / name).read_bytes() == content)
 """)
     assert healed == ["True"] * 4
@@ -192,8 +192,8 @@ def test_a_cached_zoo_imports_no_download_library(hub, tmp_path):
     hub.repositories["team/zoo"] = write_zoo(tmp_path / "zoo")
     code = f"""
 import sys
-from onmt_modular.zoo.catalog import Catalog
-Catalog("hf://team/zoo").find("{NAME}").fetch("README.md")
+from onmt_modular.zoo.catalog import ZooCatalog
+ZooCatalog("hf://team/zoo").find("{NAME}").fetch("README.md")
 print(sorted({{"huggingface_hub", "pooch", "requests"}} & set(sys.modules)))
 """
     assert "huggingface_hub" in python(code)[0] and python(code) == ["[]"]
@@ -207,7 +207,7 @@ def web_zoo(tmp_path, empty_cache):
 
 
 def read_card(address):
-    return Catalog(address).find(NAME).fetch("README.md").read_text()
+    return ZooCatalog(address).find(NAME).fetch("README.md").read_text()
 
 
 @pytest.mark.parametrize("folder", ["indexes", "downloads"])
@@ -221,7 +221,7 @@ def test_a_damaged_index_or_download_heals(web_zoo, empty_cache, folder, damage)
 
 
 def test_a_zoo_that_changed_behind_its_cached_index_is_read_anew(web_zoo, tmp_path):
-    Catalog(web_zoo.address).entries()
+    ZooCatalog(web_zoo.address).entries()
     write_zoo(tmp_path / "zoo", "# Another\n")
     with pytest.raises(ModularError, match="checksum"):
         read_card(web_zoo.address)
@@ -230,6 +230,6 @@ def test_a_zoo_that_changed_behind_its_cached_index_is_read_anew(web_zoo, tmp_pa
 
 def test_a_password_is_sent_and_never_shown(hub, empty_cache):
     with pytest.raises(ModularError, match="cannot be read") as refused:
-        Catalog(hub.address.replace("//", "//ann:s%40cret@")).entries()
+        ZooCatalog(hub.address.replace("//", "//ann:s%40cret@")).entries()
     assert "cret" not in str(refused.value) and "ann:" not in str(refused.value)
     assert hub.logins == [f"Basic {base64.b64encode(b'ann:s@cret').decode()}"]

@@ -29,7 +29,7 @@ PROCESSES.set_forkserver_preload(
         "onmt.bin.train",
         "torch._dynamo",
         "ctranslate2.specs",
-        "onmt_modular.app.publishing",
+        "onmt_modular.recipes.publishing.publish",
         "pytest",
     ]
 )

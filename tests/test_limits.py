@@ -10,12 +10,12 @@ import pytest
 from helpers import ZooServer, refusal
 
 from onmt_modular import ModularError, Translator, align, limits
-from onmt_modular.text.frequency import Profile
-from onmt_modular.text.lines import read_lines, read_pairs
-from onmt_modular.text.memories import pair_files
-from onmt_modular.text.shortlist import Shortlist
+from onmt_modular.formats.lines import read_lines, read_pairs
+from onmt_modular.formats.memories import pair_files
 from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.shortlist import Shortlist
 from onmt_modular.zoo import downloads
+from onmt_modular.zoo.routing_profile import RoutingProfile
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_text_that_unpacks_like_no_real_text_is_refused(tmp_path, small_archives
     assert len(list(read_lines(tmp_path / "real.gz"))) == 300_000
 
 
-@pytest.mark.parametrize("load", [Checkpoint.load, Profile.load, Shortlist.load])
+@pytest.mark.parametrize("load", [Checkpoint.load, RoutingProfile.load, Shortlist.load])
 def test_so_is_such_a_model_file(load, checkpoint, tmp_path, small_archives):
     (path := tmp_path / "bomb").write_bytes(checkpoint.read_bytes())
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
@@ -83,8 +83,8 @@ def test_a_long_row_of_a_table_is_refused_or_marked(tmp_path):
 
 
 def test_a_po_file_is_not_held_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("onmt_modular.text.memories.po._LINES_AT_ONCE", 300)
-    monkeypatch.setattr("onmt_modular.text.lines._BLOCK_BYTES", 3000)
+    monkeypatch.setattr("onmt_modular.formats.memories.po._LINES_AT_ONCE", 300)
+    monkeypatch.setattr("onmt_modular.formats.lines._BLOCK_BYTES", 3000)
     peaks = []
     for entries in (300, 300, 3000):
         text = "".join(f'msgid "a {n}"\nmsgstr "b {n}"\n\n' for n in range(entries))
@@ -97,7 +97,7 @@ def test_a_po_file_is_not_held_in_memory(tmp_path, monkeypatch):
 
 
 def test_later_parts_of_a_po_file_know_its_plural_forms(tmp_path, monkeypatch):
-    monkeypatch.setattr("onmt_modular.text.memories.po._LINES_AT_ONCE", 2)
+    monkeypatch.setattr("onmt_modular.formats.memories.po._LINES_AT_ONCE", 2)
     header = 'msgid ""\nmsgstr "Language: pl\\nPlural-Forms: nplurals=3; plural=n%3;\\n"\n\n'
     entry = 'msgid "a{}"\nmsgid_plural "b"\nmsgstr[0] "x"\nmsgstr[1] "y"\nmsgstr[2] "z"\n\n'
     (tmp_path / "a.po").write_text(header + "".join(map(entry.format, range(3))))

@@ -4,7 +4,7 @@ import lzma
 import pytest
 
 from onmt_modular import ModularError
-from onmt_modular.text.lines import line_writer, read_lines, read_pairs
+from onmt_modular.formats.lines import line_writer, read_lines, read_pairs
 
 TEXT = "Grüße\n\n \n日本\n"
 LINES = ["Grüße", "", " ", "日本"]

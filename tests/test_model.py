@@ -27,7 +27,7 @@ DEVICES = [CPU] + [torch.device("cuda")] * torch.cuda.is_available()
 
 def load(name):
     backbone = Backbone(name)
-    return backbone.weights, backbone.codec(Direction("en", "de")).tokenizer
+    return backbone.weights, backbone.pipeline(Direction("en", "de")).tokenizer
 
 
 def oracle_logits(oracle, example):

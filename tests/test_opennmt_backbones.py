@@ -17,7 +17,7 @@ from tiny_models import train_sentencepiece
 from onmt_modular import ModularError
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.subword_learning import learn_sentencepiece
+from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.pickles import load_tensors
 
@@ -132,7 +132,7 @@ def test_what_cannot_be_reproduced_is_refused(stock_checkpoints, options, messag
     vars(stored["opt"]).update(options)
     torch.save(stored, tmp_path / "changed.pt")
     with pytest.raises(ModularError, match=message):
-        Backbone(str(tmp_path / "changed.pt")).codec(Direction("en", "de"))
+        Backbone(str(tmp_path / "changed.pt")).pipeline(Direction("en", "de"))
 
 
 @pytest.mark.parametrize(

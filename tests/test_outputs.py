@@ -10,9 +10,9 @@ import pytest
 from helpers import SCRIPTS, lines_of, refusal, run, write_lines
 
 from onmt_modular import ModularError, Translator, export_model, filter_domain, publish
-from onmt_modular.runtime import cache
-from onmt_modular.storage import whole_file, whole_folder
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.export import cache
+from onmt_modular.storage import atomic_folder, atomic_write
+from onmt_modular.zoo.catalog import ZooCatalog
 
 NAME = "en-de/toy"
 
@@ -181,7 +181,7 @@ def test_the_users_files_inside_an_entry_stay(work, capsys):
         write(entry / name)
     os.symlink(work / "memories", entry / "link")
     run(*add(NAME, "--force"))
-    listed = Catalog(["zoo"]).find(NAME).listing.files
+    listed = ZooCatalog(["zoo"]).find(NAME).listing.files
     assert snapshot(entry).keys() == {*own, *listed} and "ct2/model.bin" not in listed
     run("onmt_modular", "zoo", "verify", NAME, "--zoo", "zoo")
     run(*REMOVE)
@@ -215,7 +215,7 @@ def test_adding_again_finishes_an_entry_that_a_kill_left_unlisted(work):
     del index["entries"]["en-de/new"]
     Path("zoo/index.json").write_text(json.dumps(index))
     run(*add("en-de/new"))
-    assert Catalog(["zoo"]).find("en-de/new").module().trans
+    assert ZooCatalog(["zoo"]).find("en-de/new").module().trans
 
 
 def test_hidden_folders_that_look_like_drafts_stay(work):
@@ -230,14 +230,14 @@ def test_hidden_folders_that_look_like_drafts_stay(work):
 
 def test_a_folder_that_a_kill_left_aside_is_restored(tmp_path):
     write(tmp_path / ".partial-0123abcd-out/.previous-out/model.bin", "old")
-    with pytest.raises(KeyError), whole_folder(tmp_path / "out"):
+    with pytest.raises(KeyError), atomic_folder(tmp_path / "out"):
         raise KeyError
     assert snapshot(tmp_path) == {"out/model.bin": b"old\n"}
 
 
 def test_a_live_draft_is_not_taken_for_an_abandoned_one(tmp_path):
-    with whole_file(tmp_path / "out") as slow:
-        with whole_file(tmp_path / "out") as quick:
+    with atomic_write(tmp_path / "out") as slow:
+        with atomic_write(tmp_path / "out") as quick:
             quick.write_text("quick")
         slow.write_text("slow")
     assert snapshot(tmp_path) == {"out": b"slow"}

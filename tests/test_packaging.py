@@ -62,7 +62,9 @@ def test_a_wheel_trains_translates_and_uninstalls(
         assert "of 20 pairs" in call("onmt_modular", "filter", "quality", *judged)
         assert call("onmt_modular", "zoo", "verify", "en-de/law") == "en-de/law: ok\n"
         app = next(tmp_path.glob("env/lib/*/site-packages/onmt_modular/app"))
-        assert (app / "page/index.html").is_file() and (app / "sample/train.en").is_file()
+        assert (app / "page/index.html").is_file() and (
+            app / "../recipes/sample/train.en"
+        ).is_file()
         call("python", "-c", "import onmt_modular.app.server, onmt_modular.evaluation.heat_map")
 
         def uninstall():

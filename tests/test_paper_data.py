@@ -4,7 +4,7 @@ import os
 
 from helpers import ROOT, spawn
 
-from onmt_modular.text.lines import read_lines, read_pairs
+from onmt_modular.formats.lines import read_lines, read_pairs
 
 MTDATA = """#!/bin/sh
 case "$2" in

@@ -13,19 +13,29 @@ from xml.sax.saxutils import escape
 import ctranslate2
 import numpy as np
 import pytest
-from helpers import WORDS, filter_outputs, random_trans, sample_pairs, write_lines, write_pairs
+from helpers import (
+    WORDS,
+    filter_outputs,
+    random_trans,
+    sample_pairs,
+    translate_with,
+    write_lines,
+    write_pairs,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onmt_modular import Translator, filter_domain
+from onmt_modular.engines.batching import sorted_batches
+from onmt_modular.engines.protocol import Hypothesis
 from onmt_modular.export.folder import export_module
 from onmt_modular.filtering.domain import _DomainFilter
-from onmt_modular.text import lines as reader
-from onmt_modular.text.codec import Hypothesis, clean, sorted_batches
+from onmt_modular.formats import lines as reader
+from onmt_modular.formats.memories import pair_files
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.memories import pair_files
-from onmt_modular.text.segmenters import SentencePiece
-from onmt_modular.text.subword_learning import learn_sentencepiece
+from onmt_modular.text.normalizing import clean
+from onmt_modular.text.tokenizers.segmenters import SentencePiece
+from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.batches import BatchSize, BatchStream
 from onmt_modular.training.corpus import Corpus, CorpusFiles
 from onmt_modular.weights.architecture import Weights, map_tied
@@ -37,7 +47,7 @@ EN_DE = Direction("en", "de")
 AWKWARD = st.sampled_from(
     [*" \t\r\f\x85\u2028\u200b\uffe8▁ñÄ日", "</s>", "{x}", "%s", "X1", "<b>", ". "]
 )
-CHARACTERS = st.characters(codec="utf-8", exclude_characters="\n\0\ufeff")
+CHARACTERS = st.characters(pipeline="utf-8", exclude_characters="\n\0\ufeff")
 LINES = st.lists(st.sampled_from(WORDS) | AWKWARD | CHARACTERS, max_size=12).map("".join)
 CELLS = st.text(st.sampled_from([*"ab ü日<>&\"'\\,;#"]), min_size=1).map(lambda text: f"w{text}w")
 
@@ -88,19 +98,19 @@ def as_tsv(pairs):
 def test_a_memory_gives_its_pairs_back(folder, save, pairs):
     path = folder / save.__name__.replace("_", ".")
     path.write_text(save(pairs), encoding="utf-8")
-    with mock.patch("onmt_modular.text.memories.po._LINES_AT_ONCE", 4):
+    with mock.patch("onmt_modular.formats.memories.po._LINES_AT_ONCE", 4):
         assert list(reader.read_pairs(*pair_files(path, None, ("en", "de")))) == pairs
 
 
 @pytest.fixture(scope="module", params=["t5-small", "marian", "bart", "nllb"])
-def codec(request, backbones):
-    return Backbone(backbones[request.param]).codec(Direction("de", "en"))
+def pipeline(request, backbones):
+    return Backbone(backbones[request.param]).pipeline(Direction("de", "en"))
 
 
 @settings(max_examples=30)
 @given(lines=st.lists(LINES | st.lists(LINES, min_size=20).map(" ".join), max_size=5))
-def test_a_model_that_copies_gives_each_line_back_in_its_place(codec, lines):
-    tokenizer = codec.tokenizer
+def test_a_model_that_copies_gives_each_line_back_in_its_place(pipeline, lines):
+    tokenizer = pipeline.tokenizer
 
     def copy(sources):
         texts = (s[len(tokenizer.settings.source_prefix) : -1] for s in sources)
@@ -110,7 +120,7 @@ def test_a_model_that_copies_gives_each_line_back_in_its_place(codec, lines):
         plain = text.translate(str.maketrans(tokenizer.source.plain_forms))
         return "".join(unicodedata.normalize("NFKD", plain).split())
 
-    found = [n_best[0].text for n_best in codec.translate(lines, copy)]
+    found = [n_best[0].text for n_best in translate_with(pipeline, lines, copy)]
     assert list(map(letters, found)) == [letters(clean(line)) for line in lines]
 
 

@@ -47,21 +47,24 @@ def assert_same_logits(backbone, oracle, example):
 
 def test_opus_reads_both_sides_as_transformers_reads_their_plain_forms(opus):
     backbone, theirs = Backbone(opus), transformers.MarianTokenizer.from_pretrained(opus)
-    codec, oracle = backbone.codec(EN_MG), transformers.MarianMTModel.from_pretrained(opus).eval()
+    pipeline, oracle = (
+        backbone.pipeline(EN_MG),
+        transformers.MarianMTModel.from_pretrained(opus).eval(),
+    )
     for text, plain in PLAIN_FORMS.items():
-        source, target = codec.encode_pair(text, text)
-        example = codec.tokenizer.example(source, target)
+        source, target = pipeline.encode_pair(text, text)
+        example = pipeline.tokenizer.example(source, target)
         expected = theirs(plain, text_target=plain)
         assert example == (expected.input_ids, [theirs.pad_token_id, *expected.labels])
         assert theirs.unk_token_id not in example[0] + example[1]
-        assert [segment.pieces for segment in codec.segments(text)] == [tuple(source)]
+        assert [segment.pieces for segment in pipeline.segments(text)] == [tuple(source)]
     assert_same_logits(backbone, oracle, example)
 
 
 def test_marks_that_the_vocabulary_has_stay_and_others_are_still_carried(opus):
-    codec = Backbone(opus).codec(EN_MG)
-    assert codec.tokenizer.text(codec.encode_pair("‹red›", "‹red›")[1]) == "‹red›"
-    (segment,) = codec.segments("The cat’s 🎉 at https://example.org/a–b")
+    pipeline = Backbone(opus).pipeline(EN_MG)
+    assert pipeline.tokenizer.text(pipeline.encode_pair("‹red›", "‹red›")[1]) == "‹red›"
+    (segment,) = pipeline.segments("The cat’s 🎉 at https://example.org/a–b")
     assert [span.text for span in segment.protected.spans] == ["🎉", "https://example.org/a–b"]
 
 
@@ -83,7 +86,7 @@ def test_opus_trains_on_typographic_text_and_both_translators_normalise(opus, tm
     assert_both_translators_agree(model, source, tmp_path)
     typographic, plain = lines_of(tmp_path / "out")
     assert typographic == plain
-    exported = ExportDescription.load(tmp_path / "ct2").codec(tmp_path / "ct2").tokenizer
+    exported = ExportDescription.load(tmp_path / "ct2").pipeline(tmp_path / "ct2").tokenizer
     pieces = list(map(exported.source_pieces, texts))
     assert pieces[:3] == pieces[3:]
 
@@ -121,12 +124,12 @@ def test_madlad_is_told_the_target_by_its_tag(madlad):
 
 def test_madlad_searches_from_its_unknown_token_as_transformers_does(madlad, tmp_path):
     run("onmt_modular", "zoo", "add", madlad, "--name", "en-de/base", "--zoo", tmp_path)
-    codec = Backbone(madlad).codec(EN_DE)
-    tokenizer, pieces = codec.tokenizer, codec.tokenizer.source_pieces("red cat")
+    pipeline = Backbone(madlad).pipeline(EN_DE)
+    tokenizer, pieces = pipeline.tokenizer, pipeline.tokenizer.source_pieces("red cat")
     ids = madlad_oracle(madlad).generate(
         torch.tensor([tokenizer.source.ids(pieces)]),
         min_new_tokens=1,
-        max_new_tokens=codec.output_limit(pieces),
+        max_new_tokens=pipeline.output_limit(pieces),
         suppress_tokens=[0],
     )[0]
     expected = tokenizer.text([tokenizer.vocabulary[at] for at in ids[1:]])

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from helpers import refusal
 
-from onmt_modular.text.safe_yaml import load_yaml
+from onmt_modular.formats.safe_yaml import load_yaml
 
 
 def chain(levels, value):

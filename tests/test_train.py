@@ -105,7 +105,7 @@ def test_training_moves_all_of_trans_and_none_of_the_backbone(backbones, family,
     backbone = Backbone(backbones[family])
     start = initial_trans(backbone.weights, 1, "identity")
     model = ModularModel(backbone.weights, start, precision)
-    examples = random_examples(backbone.codec(Direction("en", "de")).tokenizer, [(5, 6), (3, 3)])
+    examples = random_examples(backbone.pipeline(Direction("en", "de")).tokenizer, [(5, 6), (3, 3)])
 
     def frozen_tensors():
         modules = [*model.encoder.modules(), *model.decoder.modules(), model.output]
@@ -210,7 +210,7 @@ def test_the_encoder_cache_keeps_to_its_budget(backbones):
     model = ModularModel(backbone.weights, initial_trans(backbone.weights, 1, "identity"))
     trainer, encoded = Trainer(model, Recipe(encoder_cache_mb=1), None), []
     model.encoder.layers.register_forward_hook(lambda *call: encoded.append(call[2].nbytes))
-    tokenizer = backbone.codec(Direction("en", "de")).tokenizer
+    tokenizer = backbone.pipeline(Direction("en", "de")).tokenizer
     batches = [random_examples(tokenizer, [(99, 1)] * 32, seed) for seed in range(4)]
     trainer.evaluate(batches)
     trainer.evaluate(batches)

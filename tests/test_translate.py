@@ -24,11 +24,11 @@ from helpers import (
 )
 
 from onmt_modular import ModularError, Translator, export_model
+from onmt_modular.engines.ct2 import CTranslate2Engine
+from onmt_modular.export.composing import composed_folder
 from onmt_modular.hardware import available_cores
-from onmt_modular.runtime import remote
-from onmt_modular.runtime.engine import LoadedModel
-from onmt_modular.runtime.models import composed_folder
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.translation import remote
+from onmt_modular.zoo.catalog import ZooCatalog
 
 AWKWARD = [
     PLAIN,
@@ -91,7 +91,7 @@ def test_the_engines_agree_in_float32_greedy(model, checkpoint, backbones, toy_d
         config = toy_config(tmp_path, backbones["marian"], toy_data, model_dtype="fp32")
         run("onmt_train", "-config", config)
     model = {"tiny t5": checkpoint, "tiny marian": tmp_path / "model_step_4.pt"}.get(model, model)
-    lines = AWKWARD + lines_of(ROOT / "onmt_modular/app/sample/test.en")[:20]
+    lines = AWKWARD + lines_of(ROOT / "onmt_modular/recipes/sample/test.en")[:20]
     source = write_lines(tmp_path / "in", lines)
     on_torch = with_onmt(model, source, tmp_path / "a", "-beam_size", 1)
     assert on_torch == with_ct2(model, source, tmp_path / "b", "--beam", 1, "-q", "float32")
@@ -141,13 +141,15 @@ def test_a_loaded_model_outlives_its_folder(checkpoint, tmp_path):
     replaced, removed = (Translator(tmp_path / "model", threads=2) for _ in range(2))
     shutil.rmtree(tmp_path / "model")
     assert removed.translate(lines) == expected
-    shutil.copytree(composed_folder("en-de/base", Catalog()), tmp_path / "model")
+    shutil.copytree(composed_folder("en-de/base", ZooCatalog()), tmp_path / "model")
     assert replaced.translate(lines) == expected
 
 
 def test_a_worker_refuses_another_model_of_the_same_name():
     with pytest.raises(ModularError, match="A worker has another en-de/law"):
-        remote._translate(remote._identity("en-de/it", Catalog()), "en-de/law", {"zoos": []}, b"a")
+        remote._translate(
+            remote._identity("en-de/it", ZooCatalog()), "en-de/law", {"zoos": []}, b"a"
+        )
 
 
 @engines
@@ -236,13 +238,13 @@ def test_a_model_that_left_the_cache_is_composed_again(checkpoint, empty_cache):
 
 
 def test_repeats_are_translated_once_and_input_is_streamed(checkpoint, monkeypatch):
-    submitted, submit = [], LoadedModel._submit
+    submitted, submit = [], CTranslate2Engine._submit
 
     def counting(self, batch, *settings):
         submitted.extend(batch)
         return submit(self, batch, *settings)
 
-    monkeypatch.setattr(LoadedModel, "_submit", counting)
+    monkeypatch.setattr(CTranslate2Engine, "_submit", counting)
     endless = itertools.cycle(["red cat", "blue dog", "red  cat"])
     assert len(list(itertools.islice(Translator(checkpoint).stream(endless), 40_000))) == 40_000
     assert len(submitted) == 2

@@ -17,7 +17,7 @@ from onmt_modular.weights.module_file import pack_trans, unpack_trans
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.trans import with_trans
 from onmt_modular.zoo.backbones import matching_backbone
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 
 @pytest.fixture
@@ -31,12 +31,14 @@ def test_a_moved_backbone_in_another_format_is_recognised(backbones, marian_copy
     torch.save(tensors, marian_copy / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
     (marian_copy / "model.safetensors").unlink()
     wanted = Backbone(backbones["marian"]).reference
-    assert matching_backbone(wanted, Catalog(), str(marian_copy)).reference.sha256 == wanted.sha256
+    assert (
+        matching_backbone(wanted, ZooCatalog(), str(marian_copy)).reference.sha256 == wanted.sha256
+    )
 
 
 def test_another_backbone_of_the_same_shape_is_refused_naming_both(backbones):
     with pytest.raises(ModularError, match=r"/t5 \(.*/t5-other \("):
-        matching_backbone(Backbone(backbones["t5"]).reference, Catalog(), backbones["t5-other"])
+        matching_backbone(Backbone(backbones["t5"]).reference, ZooCatalog(), backbones["t5-other"])
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from helpers import (
 from onmt_modular import ModularError, TestSet, Translator, publish
 from onmt_modular.storage import file_sha256
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.places import BUILT_IN
 
 NAME = "en-de/toy"
@@ -104,7 +104,7 @@ def test_a_zoo_that_is_merely_in_use_is_not_changed(zoo, monkeypatch):
     monkeypatch.setenv("ONMT_MODULAR_ZOO", str(zoo))
     for name in (NAME, "en-de/law"):
         run("onmt_modular", "zoo", "remove", name)
-        assert Catalog().find(name).module().trans
+        assert ZooCatalog().find(name).module().trans
 
 
 @pytest.mark.parametrize("name", ["toy", "en-de/../x", "en-de/auto", "en-de/base", "de-en/toy"])
@@ -146,14 +146,14 @@ def test_two_processes_fetch_at_once(server):
 
 def test_the_first_zoo_with_a_name_wins(checkpoint, zoo, tmp_path):
     publish(checkpoint, "en-de/law", tmp_path / "other")
-    found = Catalog([zoo, tmp_path / "other"]).entries()
+    found = ZooCatalog([zoo, tmp_path / "other"]).entries()
     places = [str(found[name].place) for name in (NAME, "en-de/law", "en-de/it")]
     assert places == [str(zoo), str(tmp_path / "other"), "built-in"]
 
 
 def test_plain_http_is_refused_beyond_loopback():
     with pytest.raises(ModularError, match="https://"):
-        Catalog(["http://zoo.invalid/modules"])
+        ZooCatalog(["http://zoo.invalid/modules"])
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_a_module_is_the_start_of_further_training(zoo, toy_data, tmp_path, monk
     run("onmt_train", "-config", config)
     trained = Checkpoint.load(tmp_path / "model_step_4.pt").module.trans
     assert all(
-        (array == trained[n]).all() for n, array in Catalog().find(NAME).module().trans.items()
+        (array == trained[n]).all() for n, array in ZooCatalog().find(NAME).module().trans.items()
     )
 
 
@@ -242,7 +242,7 @@ def test_fast_keeps_plain_sentences_and_rare_names():
 
 
 def test_the_built_in_zoo_is_whole_and_small():
-    entries = Catalog().entries()
+    entries = ZooCatalog().entries()
     assert set(entries) == {f"en-de/{domain}" for domain in [*DOMAINS, "base"]} | {"de-en/general"}
     files = [entry.fetch(name) for entry in entries.values() for name in entry.listing.files]
     assert sum(path.stat().st_size for path in files if "en-de" in path.parts) <= 30_000_000

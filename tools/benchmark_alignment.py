@@ -18,12 +18,12 @@ from peer_training import padded
 from transformers import BertConfig, EncoderDecoderConfig, EncoderDecoderModel
 
 from onmt_modular.export.spec import write_model
+from onmt_modular.formats.lines import read_pairs
 from onmt_modular.hardware import available_cores
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import has_cpu_bf16
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.lines import read_pairs
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.alignment_model import Berts, alignment_model

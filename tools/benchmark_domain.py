@@ -14,8 +14,8 @@ from experiments import ROOT, SCRIPTS, filter_scores, measured
 from tabulate import tabulate
 
 from onmt_modular import filter_domain
+from onmt_modular.formats.lines import line_writer, read_lines
 from onmt_modular.hardware import available_cores
-from onmt_modular.text.lines import line_writer, read_lines
 
 TUNED = ("law", "medical", "it", "bible", "captions", "conversation")
 UNTUNED = ("koran", "games", "news")

@@ -14,10 +14,10 @@ from experiments import ROOT, SCRIPTS, auc, filter_scores, measured
 from spoiling import CLEAN, KINDS, spoil
 from tabulate import tabulate
 
+from onmt_modular.export.composing import composed_folder
+from onmt_modular.formats.lines import line_writer, read_lines, read_pairs
 from onmt_modular.hardware import available_cores
-from onmt_modular.runtime.models import composed_folder
-from onmt_modular.text.lines import line_writer, read_lines, read_pairs
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 FORWARD, BACKWARD = ("--forward", "en-de/base"), ("--backward", "de-en/general")
 SETTINGS = {
@@ -32,7 +32,7 @@ SETTINGS = {
 @click.argument("data", type=Path)
 @click.option("--setting", "chosen", multiple=True, default=("forward", "backward", "both"))
 def main(data: Path, chosen: tuple[str, ...]) -> None:
-    base, _ = (composed_folder(name, Catalog()) for _, name in (FORWARD, BACKWARD))
+    base, _ = (composed_folder(name, ZooCatalog()) for _, name in (FORWARD, BACKWARD))
     news = spoil(list(read_pairs(*(data / f"de-en/news/test.{s}.gz" for s in ("en", "de")))), 0.25)
     crawl = [data / f"quality/paracrawl/labelled.{side}.gz" for side in ("en", "de")]
     kinds, rows = np.array([kind for _, _, kind in news]), []

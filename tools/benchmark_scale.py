@@ -18,9 +18,9 @@ import yaml
 from experiments import SCRIPTS, measured
 from tabulate import tabulate
 
-from onmt_modular.runtime.models import composed_folder
-from onmt_modular.text.lines import Pair, line_writer, read_pairs
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.export.composing import composed_folder
+from onmt_modular.formats.lines import Pair, line_writer, read_pairs
+from onmt_modular.zoo.catalog import ZooCatalog
 
 MODEL, OURS = "en-de/base", SCRIPTS / "onmt_modular"
 SMALL = {"backbone": "random", "hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3}
@@ -121,7 +121,7 @@ CASES: dict[str, tuple[int, Callable[[Inputs, int], Command]]] = {
 @click.argument("data", type=Path)
 @click.option("--only", default="", help="The start of the cases' names.")
 def main(data: Path, only: str) -> None:
-    composed_folder(MODEL, Catalog())
+    composed_folder(MODEL, ZooCatalog())
     with tempfile.TemporaryDirectory() as scratch:
         inputs, rows = Inputs(data, Path(scratch)), []
         for name in (name for name in CASES if name.startswith(only)):

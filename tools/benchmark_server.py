@@ -11,7 +11,7 @@ import psutil
 import requests
 from experiments import served
 
-from onmt_modular.text.lines import read_lines
+from onmt_modular.formats.lines import read_lines
 
 
 @click.command(help=__doc__)

@@ -18,11 +18,11 @@ import torch
 from peer_training import BACKBONE, Peer, padded
 from tabulate import tabulate
 
+from onmt_modular.formats.lines import read_pairs
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.precision import Precision, best_precision, has_cpu_bf16
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.lines import read_pairs
 from onmt_modular.training.batches import BatchSize
 from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer, target_shortlist
@@ -109,12 +109,12 @@ def measure(
 @click.option("--batch-size", default=2048)
 @click.option("--backbone", default=BACKBONE, help="A T5.")
 def main(folder: Path, steps: int, batch_size: int, backbone: str) -> None:
-    codec = Backbone(backbone).codec(Direction("en", "de"))
+    pipeline = Backbone(backbone).pipeline(Direction("en", "de"))
     pairs = list(read_pairs(folder / "train.en.gz", folder / "train.de.gz"))
     generator = random.Random(0)
     drawn = generator.sample(pairs, min(len(pairs), 8192))
-    encoded = filter(None, (codec.encode_pair(*pair) for pair in drawn))
-    sample = [codec.tokenizer.example(*pair) for pair in encoded]
+    encoded = filter(None, (pipeline.encode_pair(*pair) for pair in drawn))
+    sample = [pipeline.tokenizer.example(*pair) for pair in encoded]
     by_length = sorted(sample, key=lambda example: (example_size(example), len(example[0])))
     batches = generator.sample(BatchSize(batch_size, "tokens").cut(by_length), WARM_UP + steps)
     best, bf16 = best_precision(CPU), has_cpu_bf16()

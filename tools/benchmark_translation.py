@@ -24,15 +24,16 @@ from sacrebleu import BLEU
 from tabulate import tabulate
 
 from onmt_modular import Translator
+from onmt_modular.export.composing import composed_folder
+from onmt_modular.formats.lines import Pair, line_writer, read_lines, read_pairs
 from onmt_modular.hardware import available_cores
-from onmt_modular.runtime.models import composed_folder, is_zoo_name, model_languages
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.lines import Pair, line_writer, read_lines, read_pairs
-from onmt_modular.text.tokenizer import UNKNOWN_MARK
+from onmt_modular.text.tokenizers.tokenizer import UNKNOWN_MARK
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module import Module
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.models import is_zoo_name, model_languages
 
 BEAM = 4
 SHORT_CHARACTERS, LINES_IN_A_PARAGRAPH = 24, 40
@@ -50,13 +51,13 @@ class Job:
 
 
 def peer(system: str, job: Job) -> float:
-    folder, script = composed_folder(job.model, Catalog()), ROOT / "tools/peer_translate.py"
+    folder, script = composed_folder(job.model, ZooCatalog()), ROOT / "tools/peer_translate.py"
     files = (folder, job.source, job.output)
     return measured([sys.executable, script, system, *files, available_cores()])[0]
 
 
 def command(job: Job, fast: bool = False) -> float:
-    composed_folder(job.model, Catalog(), fast=fast)
+    composed_folder(job.model, ZooCatalog(), fast=fast)
     files = ("-i", job.source, "-o", job.output)
     return measured([SCRIPTS / "onmt_modular", "translate", job.model, *files, *["--fast"] * fast])[
         0

@@ -16,9 +16,9 @@ from experiments import train
 from peer_training import BACKBONE
 from tabulate import tabulate
 
-from onmt_modular.text.lines import line_writer, read_lines
-from onmt_modular.text.segmenters import SentencePiece
-from onmt_modular.text.subword_learning import learn_sentencepiece
+from onmt_modular.formats.lines import line_writer, read_lines
+from onmt_modular.text.tokenizers.segmenters import SentencePiece
+from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.new_backbone import MODEL_OPTIONS
 from onmt_modular.weights.readers.pretrained import Pretrained
 

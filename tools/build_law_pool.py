@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spoiling import spoil
 
-from onmt_modular.text.lines import line_writer, read_pairs
+from onmt_modular.formats.lines import line_writer, read_pairs
 
 OTHERS = ("it", "news", "conversation", "medical", "games")
 LAW_SHARE, SPOILT_SHARE, VALID_PAIRS = 0.27, 0.1, 250

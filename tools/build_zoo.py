@@ -13,10 +13,10 @@ import yaml
 from experiments import ROOT, spread, test_set
 
 from onmt_modular import TestSet, Translator, evaluate, publish
-from onmt_modular.app.cards import write_description
 from onmt_modular.evaluation.heat_map import draw_heat_map
 from onmt_modular.evaluation.scores import Report, compare
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.recipes.publishing.cards import write_description
+from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.editing import new_entry
 
 ZOO = ROOT / "zoo"
@@ -37,7 +37,7 @@ def publish_all(entries: dict[str, Any]) -> None:
 
 def record(reports: dict[str, Report]) -> None:
     for name, report in reports.items():
-        entry = Catalog([ZOO]).find(name)
+        entry = ZooCatalog([ZOO]).find(name)
         with new_entry(
             ZOO, name, entry.listing.kind, entry.listing.summary, replace=True
         ) as folder:

@@ -25,7 +25,7 @@ from onmt_modular.hardware import available_cores, use_huge_pages
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.precision import best_precision, has_cpu_bf16
-from onmt_modular.storage import whole_file
+from onmt_modular.storage import atomic_write
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.batches import BatchSize
 from onmt_modular.training.recipe import Recipe
@@ -45,12 +45,12 @@ MOST_PAIRS = 40_000
 
 
 def examples_of(folder: Path, split: str, count: int) -> list[Example]:
-    codec, text = Backbone(BACKBONE).codec(EN_DE), test_set(folder, "en", "de", split)
+    pipeline, text = Backbone(BACKBONE).pipeline(EN_DE), test_set(folder, "en", "de", split)
     pairs = list(zip(text.sources, text.references, strict=True))
     drawn = random.Random(0).sample(pairs, min(count, len(pairs)))
-    encoded = filter(None, (codec.encode_pair(*pair) for pair in drawn))
-    examples = (codec.tokenizer.example(*pair) for pair in encoded)
-    return [example for example in examples if example_size(example) <= codec.max_positions]
+    encoded = filter(None, (pipeline.encode_pair(*pair) for pair in drawn))
+    examples = (pipeline.tokenizer.example(*pair) for pair in encoded)
+    return [example for example in examples if example_size(example) <= pipeline.max_positions]
 
 
 def epochs(examples: list[Example], tokens: int, by_length: bool) -> Iterator[list[Example]]:
@@ -141,7 +141,7 @@ def run(folders: list[Path], methods: list[str], seconds: int, lines: int, threa
             if not path.is_file():
                 torch.set_num_threads(threads)
                 result = train_and_translate(folder, method, seconds, test.sources)
-                with whole_file(path) as draft:
+                with atomic_write(path) as draft:
                     draft.write_text(json.dumps(result))
             results[method] = json.loads(path.read_text())
         outputs = {method: result["output"] for method, result in results.items()}

@@ -22,8 +22,8 @@ from lxml import etree
 from translate.storage import tmx, xliff, xliff2
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.lines import Pair, read_pairs
-from onmt_modular.text.memories import pair_files
+from onmt_modular.formats.lines import Pair, read_pairs
+from onmt_modular.formats.memories import pair_files
 
 Languages = tuple[str | None, str | None]
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import click
 
 from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
+from onmt_modular.formats.lines import line_writer
 from onmt_modular.text.languages import base_language
-from onmt_modular.text.lines import line_writer
 
 BENCHMARKS = {
     "en-de": {

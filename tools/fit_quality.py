@@ -23,9 +23,9 @@ from onmt_modular.filtering.forced import SIGNALS
 from onmt_modular.filtering.judge import JudgeFolder
 from onmt_modular.filtering.processes import local_processes
 from onmt_modular.filtering.surface import Surface
+from onmt_modular.formats.lines import read_lines, read_pairs
 from onmt_modular.hardware import available_cores
-from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import read_lines, read_pairs
+from onmt_modular.text.normalizing import clean
 
 # 0 is a good pair; the others count through verdict.FAULTS.
 CLASSES = {"clean": 0, "V": 0, "shifted": 1, "A": 1, "copied": 2, "L": 2, "cut": 3, "shuffled": 4}

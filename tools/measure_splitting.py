@@ -12,10 +12,11 @@ from sacrebleu import corpus_bleu
 from tabulate import tabulate
 
 from onmt_modular import Translator
-from onmt_modular.runtime.engine import LoadedModel
-from onmt_modular.runtime.models import composed_folder
-from onmt_modular.text.codec import Codec, clean
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.engines.ct2 import CTranslate2Engine
+from onmt_modular.export.composing import composed_folder
+from onmt_modular.text.normalizing import clean
+from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.zoo.catalog import ZooCatalog
 
 LINES, SHORT_CHARACTERS = 50, 100
 
@@ -25,7 +26,7 @@ LINES, SHORT_CHARACTERS = 50, 100
 @click.argument("folder", type=Path)
 def main(model: str, folder: Path) -> None:
     valid, translator = test_set(folder, "en", "de", "valid"), Translator(model)
-    codec = LoadedModel(composed_folder(model, Catalog()), "cpu", 1).codec
+    pipeline = CTranslate2Engine(composed_folder(model, ZooCatalog()), "cpu", 1).pipeline
     pairs = list(zip(valid.sources, valid.references, strict=True))
     short = [p for p in pairs if len(p[0]) < SHORT_CHARACTERS and p[0].endswith(tuple(".?!"))]
     triples = zip(*[iter(short)] * 3, strict=False)
@@ -33,12 +34,14 @@ def main(model: str, folder: Path) -> None:
         "three short sentences joined": [
             tuple(map(" ".join, zip(*t, strict=True))) for t in triples
         ],
-        "the file's lines that are split": [p for p in pairs if len(codec.segments(p[0])) > 1],
+        "the file's lines that are split": [p for p in pairs if len(pipeline.segments(p[0])) > 1],
     }
     rows = []
     for kind, chosen in kinds.items():
         sources, references = zip(*chosen[:LINES], strict=True)
-        with mock.patch.object(Codec, "segments", lambda self, line: [self._segment(clean(line))]):
+        with mock.patch.object(
+            TextPipeline, "segments", lambda self, line: [self._segment(clean(line))]
+        ):
             whole = translator.translate(sources)
         scores = [
             corpus_bleu(o, [references]).score for o in (whole, translator.translate(sources))

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import torch
 
-from onmt_modular.runtime.models import load_module
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Weights
 from onmt_modular.weights.trans import with_trans
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.models import load_module
 
 _SUBLAYERS = {
     "self_attention": ("self_attn", "layer_norm_1"),
@@ -25,7 +25,7 @@ _FUSED = {
 def write_stock_checkpoint(model: str, path: Path) -> Tokenizer:
     from onmt.bin.train import _get_parser
 
-    module, backbone = load_module(model, Catalog())
+    module, backbone = load_module(model, ZooCatalog())
     weights, tokenizer = (
         with_trans(backbone.weights, module.trans),
         backbone.tokenizer(module.direction),

@@ -16,7 +16,7 @@ import click
 from experiments import train
 
 from onmt_modular import TestSet, Translator, evaluate, export_model, filter_domain, publish
-from onmt_modular.text.lines import line_writer
+from onmt_modular.formats.lines import line_writer
 from onmt_modular.weights.checkpoint import Checkpoint
 
 WORDS = {

@@ -1,1 +1,1 @@
-"""The command line, and recipes that join the layers below."""
+"""The command line, the server and its page."""

@@ -18,11 +18,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from onmt_modular.app.batcher import Batcher
 from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.formats.lines import lines_in
 from onmt_modular.hardware import available_cores
 from onmt_modular.limits import MAX_REQUEST_BYTES
-from onmt_modular.runtime.translator import Translator, by_model
-from onmt_modular.text.lines import lines_in
-from onmt_modular.zoo.catalog import AUTO, BASE, Catalog
+from onmt_modular.translation.translator import Translator, by_model
+from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
 
 _CHARACTERS_PER_TURN = 12_000  # for each core
 _LOOPBACK = ("127.0.0.1", "localhost", "::1", "[::1]")
@@ -128,7 +128,7 @@ def _turns(lines: list[str], characters: int) -> Iterator[list[str]]:
         yield turn
 
 
-def _zoo_models(catalog: Catalog) -> dict[str, str]:
+def _zoo_models(catalog: ZooCatalog) -> dict[str, str]:
     entries = catalog.entries()
     offered = {}
     # The direction with the most entries comes first, and is the page's first choice.

@@ -8,10 +8,10 @@ from itertools import islice
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.correlation import Correlations, Correlator
 from onmt_modular.limits import check_length
-from onmt_modular.runtime.models import load_module
 from onmt_modular.storage import StrPath
 from onmt_modular.weights.architecture import Array
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.models import load_module
 
 Links = set[tuple[int, int]]  # a source word and a target word, counted from 0
 
@@ -29,7 +29,7 @@ def align(
     zoos: Sequence[StrPath] = (),
 ) -> Iterator[Correlations]:
     """The correlations of each pair of lines, whose words are what spaces set apart."""
-    correlate = Correlator(*load_module(model, Catalog(zoos), backbone))
+    correlate = Correlator(*load_module(model, ZooCatalog(zoos), backbone))
     words = (_words(pair, number) for number, pair in enumerate(pairs, 1))
     while block := list(islice(words, _PAIRS_AT_ONCE)):
         yield from correlate(block)

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from onmt_modular.engines.batching import sorted_batches
 from onmt_modular.nn.layout import Layout
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.text.codec import clean, sorted_batches
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.normalizing import clean
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Array
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.module import Module

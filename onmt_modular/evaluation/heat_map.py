@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.scores import Report
-from onmt_modular.storage import StrPath, whole_file
+from onmt_modular.storage import StrPath, atomic_write
 from onmt_modular.weights.architecture import Array
 
 _MOST_LABELS = 100
@@ -52,7 +52,7 @@ def draw_correlations(
 
 
 def save_figure(figure: Figure, path: StrPath) -> None:
-    with whole_file(path) as draft:
+    with atomic_write(path) as draft:
         try:
             figure.savefig(draft, dpi=150, format=draft.suffix[1:] or "png")
         except ValueError as error:

@@ -12,12 +12,12 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from onmt_modular.errors import ModularError, check_version
-from onmt_modular.runtime.translator import Translator
+from onmt_modular.formats.lines import read_pairs
+from onmt_modular.formats.memories import UNKNOWN, Languages, Paths, pair_files
 from onmt_modular.storage import StrPath
-from onmt_modular.text.codec import clean
 from onmt_modular.text.languages import base_language
-from onmt_modular.text.lines import read_pairs
-from onmt_modular.text.memories import UNKNOWN, Languages, Paths, pair_files
+from onmt_modular.text.normalizing import clean
+from onmt_modular.translation.translator import Translator
 
 METRICS = ("BLEU", "chrF")
 _VERSION = 1

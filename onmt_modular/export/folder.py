@@ -8,8 +8,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.export.parity import Probes
 from onmt_modular.export.reordering import with_specials_first
 from onmt_modular.export.spec import write_model
-from onmt_modular.storage import StrPath, whole_folder
-from onmt_modular.text.shortlist import Shortlist
+from onmt_modular.storage import StrPath, atomic_folder
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.exported import (
     FIXED_NAMES,
@@ -20,6 +19,7 @@ from onmt_modular.weights.exported import (
     write_checksums,
 )
 from onmt_modular.weights.module import Module
+from onmt_modular.weights.shortlist import Shortlist
 from onmt_modular.weights.trans import with_trans
 
 
@@ -35,14 +35,14 @@ def export_module(
     """Without `probes` from an earlier export of this module, the torch model gives new ones."""
     if quantization not in QUANTIZATIONS:
         raise ModularError(f"The quantization must be one of: {', '.join(QUANTIZATIONS)}.")
-    codec = backbone.codec(module.direction)
-    tokenizer, weights = codec.tokenizer, with_trans(backbone.weights, module.trans)
+    pipeline = backbone.pipeline(module.direction)
+    tokenizer, weights = pipeline.tokenizer, with_trans(backbone.weights, module.trans)
     check = partial(_check_replaceable, tokenizer_files=set(tokenizer.files))
     # Rounding would hide a small error of structure, so a new module is checked in float32 too.
     formats = [quantization] if probes else ["float32", quantization]
     probes = probes or Probes.from_torch(backbone.weights, module.trans, tokenizer)
     written = with_specials_first(weights, tokenizer) if shortlist else (weights, tokenizer)
-    with whole_folder(output, check) as draft:
+    with atomic_folder(output, check) as draft:
         for checked in dict.fromkeys(formats):
             write_model(*written, draft, checked)
             probes.check(draft, checked)
@@ -51,7 +51,7 @@ def export_module(
         for name, content in tokenizer.files.items():
             (draft / name).write_bytes(content)
         description = ExportDescription(
-            module.direction, tokenizer.settings, codec.max_positions, quantization
+            module.direction, tokenizer.settings, pipeline.max_positions, quantization
         )
         description.save(draft)
         write_checksums(draft)

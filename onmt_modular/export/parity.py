@@ -7,7 +7,7 @@ import ctranslate2
 import numpy as np
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Arrays, Weights
 
 _PROBE_TEXTS = [

@@ -6,7 +6,7 @@ Only at the front do they stand in the same place for every batch.
 
 from dataclasses import replace
 
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Weights, map_tied
 
 _BY_TARGET_PIECE = ("decoder.embedding", "output.weight", "output.bias")

@@ -8,7 +8,7 @@ from ctranslate2 import specs
 from ctranslate2.specs.common_spec import LayerNormSpec
 
 from onmt_modular.export.full_layers import with_full_layers
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.alignment_model import is_alignment_model
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights, map_tied, under
 

@@ -8,10 +8,10 @@ from tabulate import tabulate
 
 from onmt_modular.errors import ModularError
 from onmt_modular.filtering.likes import like_files
+from onmt_modular.formats.lines import read_utf8, unequal_lengths
+from onmt_modular.formats.memories import Paths, pair_files
 from onmt_modular.storage import StrPath
-from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import read_utf8, unequal_lengths
-from onmt_modular.text.memories import Paths, pair_files
+from onmt_modular.text.normalizing import clean
 from onmt_modular.text.words import words_and_marks
 
 BOTH = "both"

@@ -12,7 +12,7 @@ from onmt_modular.filtering.processes import local_processes
 from onmt_modular.filtering.scores import Reason, Scores, rows
 from onmt_modular.filtering.surface import Surface
 from onmt_modular.filtering.verdict import Signals, is_doubtful, stored_weights, verdicts
-from onmt_modular.text.lines import Pair
+from onmt_modular.formats.lines import Pair
 
 _SMALL_CORPUS = 500
 _CANDIDATES, _GOOD_PAIRS = 400, 48

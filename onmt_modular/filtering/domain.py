@@ -17,10 +17,10 @@ from onmt_modular.filtering.selection import Rule
 from onmt_modular.filtering.self_training import learn_index
 from onmt_modular.filtering.spool import Shard, Spool
 from onmt_modular.filtering.terms import is_term_list
+from onmt_modular.formats.lines import read_lines
+from onmt_modular.formats.memories import Paths, pair_files
 from onmt_modular.storage import StrPath
-from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import read_lines
-from onmt_modular.text.memories import Paths, pair_files
+from onmt_modular.text.normalizing import clean
 from onmt_modular.text.splitting import split_sentences
 
 _METHOD = 1  # raised whenever scores change, so that stored ones are not mixed with new ones

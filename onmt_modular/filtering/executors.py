@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import call
 from typing import TypeVar
 
+from onmt_modular.cluster import connected, in_order
 from onmt_modular.filtering.processes import local_processes
 from onmt_modular.filtering.spool import Shard, Spool
-from onmt_modular.runtime.cluster import connected, in_order
 
 Result = TypeVar("Result")
 

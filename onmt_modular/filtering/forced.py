@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onmt_modular.filtering.judge import Judge
-from onmt_modular.text.lines import Pair
+from onmt_modular.formats.lines import Pair
 
 Numbers = NDArray[np.float64]
 
@@ -40,8 +40,10 @@ class ForcedDecoding:
         cls, judge: Judge, sample: Sequence[Pair], good: Sequence[Pair], is_small: bool
     ) -> "ForcedDecoding":
         """Signals are measured against `good` pairs, so that any model gives the same scale."""
-        codec, counted = judge.model().codec, sample[:: 1 + len(sample) // _COUNTED_PAIRS]
-        counts = Counter(p for pair in counted for p in codec.unframed_pair(*judge.facing(pair))[1])
+        pipeline, counted = judge.model().pipeline, sample[:: 1 + len(sample) // _COUNTED_PAIRS]
+        counts = Counter(
+            p for pair in counted for p in pipeline.unframed_pair(*judge.facing(pair))[1]
+        )
         total = counts.total() + 10_000
         chances = {piece: float(np.log((count - 0.5) / total)) for piece, count in counts.items()}
         sources = [judge.facing(pair)[0] for pair in good[:_TRIED_PAIRS]]
@@ -53,7 +55,7 @@ class ForcedDecoding:
         model.spread = trust * (high - low) / 1.35 + (1 - trust) * _SPREAD
         is_heeded = model.contrasts(good[:_TRIED_PAIRS]).mean() > _CLEAR_CONTRAST
         if is_small or not is_heeded:  # then the best pairs may be bad ones too
-            translations = judge.model().translate(sources, 1, None)
+            translations = judge.translate(sources, beam=1)
             own = model.contrasts(list(map(judge.facing, zip(sources, translations, strict=True))))
             if own.mean() > _CAPABLE_CONTRAST:
                 model.least_contrast = _CONTRAST_SHARE * float(own.mean())
@@ -77,10 +79,13 @@ class ForcedDecoding:
     def raw(self, pairs: Sequence[Pair]) -> Numbers:
         """[pairs, the first four SIGNALS]"""
         model = self.judge.model()
-        codec, room = model.codec, model.codec.max_positions // 2
-        pieces = [codec.unframed_pair(*self.judge.facing(pair)) for pair in pairs]
+        pipeline, room = model.pipeline, model.pipeline.max_positions // 2
+        pieces = [pipeline.unframed_pair(*self.judge.facing(pair)) for pair in pairs]
         shortened = [
-            (codec.tokenizer.framed(s[: min(room, _SOURCE_PIECES)]), t[: min(room, _TARGET_PIECES)])
+            (
+                pipeline.tokenizer.framed(s[: min(room, _SOURCE_PIECES)]),
+                t[: min(room, _TARGET_PIECES)],
+            )
             for s, t in pieces
         ]
         rows = []

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from onmt_modular.engines.ct2 import CTranslate2Engine
 from onmt_modular.errors import ModularError
-from onmt_modular.runtime.engine import LoadedModel
-from onmt_modular.runtime.models import composed_folder
+from onmt_modular.export.composing import composed_folder
+from onmt_modular.formats.lines import Pair
 from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.lines import Pair
+from onmt_modular.translation.lines import translate_lines
 from onmt_modular.weights.exported import CHECKSUMS_FILE, ExportDescription, is_export
 from onmt_modular.weights.plain_export import describe_plain
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class JudgeFolder:
 
     @classmethod
     def of(cls, model: StrPath, is_backward: bool, zoos: Sequence[StrPath]) -> "JudgeFolder":
-        path = composed_folder(model, Catalog(zoos)).resolve()
+        path = composed_folder(model, ZooCatalog(zoos)).resolve()
         if not (path / "model.bin").is_file():
             raise ModularError(f"{model} is not a CTranslate2 folder: it has no model.bin.")
         files = sorted(f for f in path.iterdir() if f.is_file() and f.name != CHECKSUMS_FILE)
@@ -56,9 +57,14 @@ class Judge:
         """What the model reads, and what it should write."""
         return _facing(pair, self.folder.is_backward)
 
-    def model(self) -> LoadedModel:
+    def model(self) -> CTranslate2Engine:
         # A forked process has none of the threads of its parent's models.
         return _load(self, os.getpid(), threading.get_ident())
+
+    def translate(self, sources: Sequence[str], beam: int) -> list[str]:
+        engine = self.model()
+        engine.beam = beam  # Each thread has an engine of its own.
+        return [best.text for (best,) in translate_lines(sources, engine)]
 
     def __hash__(self) -> int:
         return hash(self.folder.path)
@@ -68,10 +74,10 @@ class Judge:
 
 
 @lru_cache(32)
-def _load(judge: Judge, process: int, thread: int) -> LoadedModel:
+def _load(judge: Judge, process: int, thread: int) -> CTranslate2Engine:
     if not judge.folder.path.is_dir():
         raise ModularError(f"A worker cannot see {judge.folder.path}. Export to a shared folder.")
-    return LoadedModel(judge.folder.path, judge.device, 1, description=judge.description)
+    return CTranslate2Engine(judge.folder.path, judge.device, 1, description=judge.description)
 
 
 def unload_models() -> None:

@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from onmt_modular.text.lines import Pair
+from onmt_modular.formats.lines import Pair
 from onmt_modular.text.words import words_and_marks
 
 Numbers = NDArray[np.float64]

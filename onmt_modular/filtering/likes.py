@@ -1,8 +1,8 @@
 """The files that show what a domain is like."""
 
 from onmt_modular.errors import ModularError
+from onmt_modular.formats.memories import Languages, Paths, one_side
 from onmt_modular.storage import StrPath
-from onmt_modular.text.memories import Languages, Paths, one_side
 
 
 def like_files(

@@ -17,12 +17,12 @@ from onmt_modular.filtering.scores import ROW, Scores
 from onmt_modular.filtering.selection import Rule
 from onmt_modular.filtering.spool import Shard, Spool, decoded_pairs
 from onmt_modular.filtering.verdict import THRESHOLD, WEIGHTS_FILE
+from onmt_modular.formats.lines import Pair
+from onmt_modular.formats.memories import Paths, pair_files
 from onmt_modular.hardware import available_cores
 from onmt_modular.storage import StrPath, file_sha256
-from onmt_modular.text.codec import clean
 from onmt_modular.text.languages import base_language
-from onmt_modular.text.lines import Pair
-from onmt_modular.text.memories import Paths, pair_files
+from onmt_modular.text.normalizing import clean
 
 METHODS = ("cascade", "levenshtein")
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from onmt_modular.filtering.scores import LOWEST, UNITS, Reason, Scores
 from onmt_modular.filtering.selection import Selection
 from onmt_modular.filtering.spool import Shard
-from onmt_modular.text.lines import TOO_LONG
+from onmt_modular.formats.lines import TOO_LONG
 
 _NEAR, _PER_REASON, _BEST = 10, 3, 5
 _SHOWN_CHARACTERS = 400

@@ -7,7 +7,7 @@ from rapidfuzz.distance.Levenshtein import normalized_similarity
 
 from onmt_modular.filtering.judge import Judge
 from onmt_modular.filtering.scores import Reason, Scores, rows
-from onmt_modular.text.lines import Pair
+from onmt_modular.formats.lines import Pair
 
 PAPERS_SHARE = 0.97  # it keeps 5,710,080 of 5,899,520 pairs
 
@@ -17,6 +17,6 @@ def similarities(judges: Sequence[Judge], beam: int, pairs: Sequence[Pair]) -> S
     found = []
     for judge in judges:
         sources, references = zip(*map(judge.facing, pairs), strict=True)
-        translations = judge.model().translate(sources, beam, None)
+        translations = judge.translate(sources, beam)
         found.append(list(map(normalized_similarity, translations, references)))
     return rows(np.mean(found, 0), Reason.DISSIMILAR, by_model=True)

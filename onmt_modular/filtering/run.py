@@ -14,9 +14,15 @@ from onmt_modular.filtering.score_table import HEADER, table_rows
 from onmt_modular.filtering.scores import LOWEST, UNITS, Scores, ScoreStore, unusable
 from onmt_modular.filtering.selection import Rule, Selection
 from onmt_modular.filtering.spool import Shard, Spool
+from onmt_modular.formats.memories import member_files
 from onmt_modular.hardware import available_cores
-from onmt_modular.storage import StrPath, refuse_clashes, scratch_folder, sole_writer, whole_files
-from onmt_modular.text.memories import member_files
+from onmt_modular.storage import (
+    StrPath,
+    atomic_writes,
+    locked_folder,
+    refuse_clashes,
+    scratch_folder,
+)
 
 _OUTPUTS = ("kept.src", "kept.tgt", "scores.tsv", "report.html")
 # Text near the start of each that shows it to be a filter's.
@@ -59,7 +65,7 @@ def run_filter(
     refuse_clashes(
         [folder / name for name in _OUTPUTS], member_files(source, target, *method.inputs)
     )
-    with sole_writer(folder), scratch_folder(folder / "spool") as scratch:
+    with locked_folder(folder), scratch_folder(folder / "spool") as scratch:
         _refuse_foreign_files(folder)
         spool = Spool.write(source, target, encoding, scratch, workers)
         store = ScoreStore(folder / ".scores", [method.identity, *(s.sha256 for s in spool.sides)])
@@ -77,7 +83,7 @@ def run_filter(
         selection = Selection(map(store.read, shards), rule or Rule(**about["rule"]))
         report = Report(selection)
         with ExitStack() as stack:
-            drafts = stack.enter_context(whole_files([folder / name for name in _OUTPUTS]))
+            drafts = stack.enter_context(atomic_writes([folder / name for name in _OUTPUTS]))
             *sides, table, page = (stack.enter_context(open(draft, "wb")) for draft in drafts)
             table.write(HEADER)
             decisions = selection.decide(map(store.read, shards))

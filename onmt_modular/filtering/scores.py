@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.filtering.spool import Shard
-from onmt_modular.storage import read_json, whole_file
-from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import TOO_LONG
+from onmt_modular.formats.lines import TOO_LONG
+from onmt_modular.storage import atomic_write, read_json
+from onmt_modular.text.normalizing import clean
 
 UNITS = 10_000  # in a score of 1; whole numbers compare the same everywhere
 LOWEST, HIGHEST = -99 * UNITS, 99 * UNITS  # the lowest is never kept
@@ -83,7 +83,7 @@ class ScoreStore:
         return content if _is_about(content) else None
 
     def describe(self, about: dict[str, Any]) -> None:
-        with whole_file(self._about) as draft:
+        with atomic_write(self._about) as draft:
             draft.write_text(json.dumps({"format_version": _VERSION, **about}), encoding="utf-8")
 
     def has(self, lines: range) -> bool:
@@ -102,7 +102,7 @@ class ScoreStore:
         return np.fromfile(self._path(lines), ROW)
 
     def write(self, lines: range, scores: Scores) -> None:
-        with whole_file(self._path(lines)) as draft:
+        with atomic_write(self._path(lines)) as draft:
             draft.write_bytes(scores.tobytes())
 
     def _path(self, lines: range) -> Path:

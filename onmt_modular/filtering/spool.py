@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from onmt_modular.errors import ModularError
 from onmt_modular.filtering.processes import local_processes
+from onmt_modular.formats.lines import STANDARD_STREAM, Pair, read_utf8, unequal_lengths
 from onmt_modular.storage import StrPath
-from onmt_modular.text.lines import STANDARD_STREAM, Pair, read_utf8, unequal_lengths
 
 _SHARDS = 8  # at least, so that a small corpus still spreads over workers
 _SHARD_BYTES = 16 << 20

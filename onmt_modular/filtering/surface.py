@@ -8,7 +8,7 @@ from statistics import median
 
 from onmt_modular.filtering.language import foreign_share
 from onmt_modular.filtering.lexicon import Lexicon, stems
-from onmt_modular.text.lines import Pair
+from onmt_modular.formats.lines import Pair
 from onmt_modular.text.words import words
 
 _NUMBER = re.compile(r"\d{1,30}")

@@ -5,14 +5,14 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onmt_modular.runtime.cache import backbone_files
-from onmt_modular.runtime.models import export_model
+from onmt_modular.export.cache import backbone_files
+from onmt_modular.export.composing import export_model
 from onmt_modular.storage import refuse_overwriting, without_home
 from onmt_modular.weights import checkpoint
 from onmt_modular.weights.exported import QUANTIZATIONS
 from onmt_modular.weights.sharing import shareable
 from onmt_modular.zoo.backbones import published_copy
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 
 def release() -> None:
@@ -43,7 +43,7 @@ def _write(model: checkpoint.Checkpoint, output: str, inputs: Sequence[str]) -> 
     backbone = model.module.backbone
     refuse_overwriting(output, [*inputs, *backbone_files(backbone.name)])
     if not model.whole and os.path.isabs(backbone.name):
-        copy = published_copy(backbone, Catalog())
+        copy = published_copy(backbone, ZooCatalog())
         backbone = replace(backbone, name=copy.name if copy else without_home(backbone.name))
         model = replace(model, module=replace(model.module, backbone=backbone))
     shareable(model).save(output)

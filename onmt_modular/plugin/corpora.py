@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.memories import as_strings
+from onmt_modular.formats.memories import as_strings
 from onmt_modular.training.corpus import CorpusFiles
 
 logger = logging.getLogger("onmt")

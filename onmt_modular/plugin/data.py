@@ -11,16 +11,16 @@ from onmt.transforms import AVAILABLE_TRANSFORMS, TransformPipe
 from onmt.utils.parse import ArgumentParser
 
 from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.formats.lines import Pair
+from onmt_modular.formats.memories import is_memory, member_files, members_sha256
+from onmt_modular.formats.safe_yaml import load_yaml
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.plugin.corpora import corpus_files
 from onmt_modular.plugin.filters import filtered
 from onmt_modular.plugin.noise import NOISE
 from onmt_modular.plugin.options import FILTERS, TOKENIZE
-from onmt_modular.text.codec import Codec
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.lines import Pair
-from onmt_modular.text.memories import is_memory, member_files, members_sha256
-from onmt_modular.text.safe_yaml import load_yaml
+from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.training.corpus import VALID, CorpusFiles
 from onmt_modular.training.unspellable import describe_unspellable
 
@@ -76,9 +76,11 @@ class Preparation:
         section: DataSection,
         opt: Any,
         directions: Mapping[str, Direction],
-        codec_for: Callable[[Direction], Codec],
+        pipeline_for: Callable[[Direction], TextPipeline],
     ) -> None:
-        self._codecs = {corpus: codec_for(direction) for corpus, direction in directions.items()}
+        self._pipelines = {
+            corpus: pipeline_for(direction) for corpus, direction in directions.items()
+        }
         self._reported: set[str] = set()
         opt.data = section.entries  # where transforms look for a corpus's own settings
         self._pipes = {}
@@ -88,14 +90,14 @@ class Preparation:
             languages = {"src_lang": direction.source, "tgt_lang": direction.target}
             own = Namespace(**{**vars(opt), **languages, **section.entries[corpus]})
             transforms = [AVAILABLE_TRANSFORMS[name](own) for name in names]
-            transforms[names.index(TOKENIZE)].codec = self._codecs[corpus]
+            transforms[names.index(TOKENIZE)].pipeline = self._pipelines[corpus]
             for transform in transforms:
                 transform._validate_options(own)
                 transform.warm_up()
             self._pipes[corpus] = TransformPipe.build_from(transforms)
 
     def __call__(self, corpus: str, pairs: list[Pair]) -> list[Example]:
-        pipe, codec, dropped = self._pipes[corpus], self._codecs[corpus], Counter[str]()
+        pipe, pipeline, dropped = self._pipes[corpus], self._pipelines[corpus], Counter[str]()
         bucket = [(_stock_example(pair, corpus, at), pipe, corpus) for at, pair in enumerate(pairs)]
         context = {"stats": pipe.statistics, "corpus_name": corpus}
         for transform in pipe.transforms:
@@ -103,11 +105,11 @@ class Preparation:
             bucket = transform.batch_apply(bucket, is_train=True, **context) or []
             is_tokenizer = isinstance(transform, AVAILABLE_TRANSFORMS[TOKENIZE])
             if is_tokenizer and len(bucket) < len(before) and corpus not in self._reported:
-                reason = describe_unspellable(codec, _skipped_pairs(before, bucket))
+                reason = describe_unspellable(pipeline, _skipped_pairs(before, bucket))
             dropped[reason] += len(before) - len(bucket)
-        examples = [codec.tokenizer.example(each["src"], each["tgt"]) for each, _, _ in bucket]
-        kept = [each for each in examples if example_size(each) <= codec.max_positions]
-        dropped[f"over {codec.max_positions} pieces"] += len(examples) - len(kept)
+        examples = [pipeline.tokenizer.example(each["src"], each["tgt"]) for each, _, _ in bucket]
+        kept = [each for each in examples if example_size(each) <= pipeline.max_positions]
+        dropped[f"over {pipeline.max_positions} pieces"] += len(examples) - len(kept)
         if corpus not in self._reported and +dropped:
             self._reported.add(corpus)
             reasons = "; ".join(f"{count:,} for {reason}" for reason, count in (+dropped).items())

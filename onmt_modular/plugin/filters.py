@@ -15,10 +15,10 @@ from onmt.transforms import AVAILABLE_TRANSFORMS, Transform, register_transform
 
 from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.filtering.selection import count_or_share
+from onmt_modular.formats.lines import line_writer, read_lines
+from onmt_modular.formats.memories import is_memory
 from onmt_modular.plugin.corpora import corpus_files
 from onmt_modular.plugin.options import FILTERS
-from onmt_modular.text.lines import line_writer, read_lines
-from onmt_modular.text.memories import is_memory
 from onmt_modular.training.corpus import VALID
 
 logger = logging.getLogger("onmt")

@@ -20,10 +20,10 @@ from onmt_modular.nn.layers import PredictionHead
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import Precision, has_onednn
 from onmt_modular.plugin.options import BERT_TYPES, MODEL_TYPE
-from onmt_modular.runtime.models import load_module
-from onmt_modular.text.codec import Codec
-from onmt_modular.text.tokenizer import Tokenizer
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
+from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.models import load_module
 
 Loaded = tuple[dict[str, Any], NMTModel, Namespace]
 
@@ -65,7 +65,7 @@ class ModularDecoder(DecoderBase):
 
     @classmethod
     def from_opt(cls, opt: Any, embeddings: Any = None) -> "ModularDecoder":
-        return cls(opt.modular_model, opt.codec.tokenizer)
+        return cls(opt.modular_model, opt.pipeline.tokenizer)
 
     def init_state(self, src: Tensor, enc_out: Tensor, encoded: tuple[Tensor, Tensor]) -> None:
         """The first step is the same for all of a sentence's hypotheses, so it is taken here."""
@@ -101,7 +101,7 @@ class AlignmentDecoder(ModularDecoder):
     """The target BERT, run causally, and then the alignment stack."""
 
 
-def as_stock_model(model: ModularModel, codec: Codec) -> Loaded:
+def as_stock_model(model: ModularModel, pipeline: TextPipeline) -> Loaded:
     """What `load_test_model` returns: vocabularies, model and model options."""
     of_berts = isinstance(model.decoder.head, PredictionHead)
     model_opt = Namespace(
@@ -110,10 +110,10 @@ def as_stock_model(model: ModularModel, codec: Codec) -> Loaded:
         model_task=ModelTask.SEQ2SEQ,
         copy_attn=False,
         modular_model=model,
-        codec=codec,
+        pipeline=pipeline,
     )
     stock = NMTModel(build_encoder(model_opt, None), build_decoder(model_opt, None))
-    tokenizer = codec.tokenizer
+    tokenizer = pipeline.tokenizer
     stock.generator = torch.nn.Identity()
     vocabulary = pyonmttok.build_vocab_from_tokens(tokenizer.vocabulary)
     vocabulary.default_id = tokenizer.unknown_id
@@ -122,13 +122,13 @@ def as_stock_model(model: ModularModel, codec: Codec) -> Loaded:
 
 
 def load_for_translation(opt: Any, name: str) -> Loaded:
-    module, backbone = load_module(name, Catalog(), opt.backbone)
+    module, backbone = load_module(name, ZooCatalog(), opt.backbone)
     device = cuda_or_cpu(opt.gpu_ranks[0] if opt.gpu_ranks else opt.gpu)
     if opt.precision == "fp16" or (opt.precision == "int8" and not has_onednn(device)):
         raise ModularError(f"`precision: {opt.precision}` is not available here. Use fp32.")
     precision: Precision = opt.precision or "fp32"
     model = ModularModel(backbone.weights, module.trans, precision, device).eval()
-    return as_stock_model(model, backbone.codec(module.direction))
+    return as_stock_model(model, backbone.pipeline(module.direction))
 
 
 def cuda_or_cpu(index: int) -> torch.device:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.safe_yaml import load_yaml
+from onmt_modular.formats.safe_yaml import load_yaml
 from onmt_modular.weights.checkpoint import is_checkpoint
 
 

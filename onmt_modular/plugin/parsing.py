@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
+from onmt_modular.formats.lines import read_lines
+from onmt_modular.formats.safe_yaml import load_yaml
 from onmt_modular.plugin.named_files import check_log_file
 from onmt_modular.plugin.options import (
     BERT_NAMES,
@@ -22,8 +24,6 @@ from onmt_modular.plugin.options import (
     TOKENIZE,
     TRAINING_OPTIONS,
 )
-from onmt_modular.text.lines import read_lines
-from onmt_modular.text.safe_yaml import load_yaml
 from onmt_modular.weights.checkpoint import is_checkpoint
 from onmt_modular.zoo.index import is_name
 

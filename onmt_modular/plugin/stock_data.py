@@ -12,14 +12,14 @@ import yaml
 from onmt.constants import ModelTask
 
 from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.formats.lines import read_lines
+from onmt_modular.formats.memories import is_memory, may_be_lines, member_files, members_sha256
 from onmt_modular.plugin.corpora import corpus_files, report_pairs
 from onmt_modular.plugin.filters import filtered, without_filters
 from onmt_modular.plugin.noise import NOISE
 from onmt_modular.plugin.options import FILTERS, TOKENIZE
-from onmt_modular.storage import sole_writer, whole_files
-from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import read_lines
-from onmt_modular.text.memories import is_memory, may_be_lines, member_files, members_sha256
+from onmt_modular.storage import atomic_writes, locked_folder
+from onmt_modular.text.normalizing import clean
 from onmt_modular.training.corpus import VALID, CorpusFiles
 
 _PATHS = ("path_src", "path_tgt", "path_align")
@@ -94,9 +94,9 @@ def _plain_copy(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, str]
     stem = hashlib.sha256(repr((facts, opt.skip_empty_level)).encode()).hexdigest()[:16]
     folder = Path(f"{opt.save_data or opt.save_model}.corpora")
     copies = {key: folder / f"{stem}.{key.removeprefix('path_')}" for key in given}
-    with sole_writer(folder):
+    with locked_folder(folder):
         if not all(map(Path.is_file, copies.values())):
-            with whole_files(list(copies.values())) as drafts:
+            with atomic_writes(list(copies.values())) as drafts:
                 report_pairs(name, *_write(files, given.get("path_align"), drafts, swaps), opt)
     return {key: str(path) for key, path in copies.items()}
 

@@ -21,7 +21,6 @@ from onmt_modular.plugin.model import cuda_or_cpu
 from onmt_modular.plugin.named_files import named_files
 from onmt_modular.plugin.search import greedy_translation
 from onmt_modular.plugin.training_options import training_options
-from onmt_modular.runtime.models import load_checkpoint
 from onmt_modular.training.corpus import VALID, Corpus, for_training
 from onmt_modular.training.destination import Destination, sole_run
 from onmt_modular.training.identity import HARMLESS, RunIdentity
@@ -39,6 +38,7 @@ from onmt_modular.training.start import Start, first_step, start_fresh, start_fr
 from onmt_modular.training.validation import Validation
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.new_model import RANDOM
+from onmt_modular.zoo.models import load_checkpoint
 
 logger = logging.getLogger("onmt")
 
@@ -142,14 +142,14 @@ def _data(
     start: Start, model: ModularModel, corpora: dict[str, Corpus], section: DataSection, opt: Any
 ) -> Data:
     directions = {name: start.direction_of(corpus) for name, corpus in corpora.items()}
-    codec_for = cache(start.backbone.codec)
-    prepare, validation = Preparation(section, opt, directions, codec_for), None
+    pipeline_for = cache(start.backbone.pipeline)
+    prepare, validation = Preparation(section, opt, directions, pipeline_for), None
     if VALID in corpora:
-        translate = greedy_translation(model, codec_for(directions[VALID]))
+        translate = greedy_translation(model, pipeline_for(directions[VALID]))
         language = directions[VALID].target
         validation = Validation(corpora[VALID], prepare, language, start.recipe, translate)
     training = for_training(corpora.values())
-    return Data(training, codec_for(start.module.direction).tokenizer, prepare, validation)
+    return Data(training, pipeline_for(start.module.direction).tokenizer, prepare, validation)
 
 
 def _rate_factor(recipe: Recipe, width: int) -> Callable[[int], float]:

@@ -7,10 +7,10 @@ from onmt.transforms import Transform, register_transform
 
 from onmt_modular.errors import ModularError, exit_on_error
 from onmt_modular.plugin.options import TOKENIZE
-from onmt_modular.text.codec import Codec
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.zoo.backbones import find_backbone
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 
 @register_transform(name=TOKENIZE)
@@ -33,16 +33,16 @@ class BackboneTokenize(Transform):
                 raise ModularError(f"{TOKENIZE} needs `backbone`, `src_lang` and `tgt_lang`.")
 
     @cached_property
-    def codec(self) -> Codec:
-        return find_backbone(self.opts.backbone, Catalog()).codec(
+    def pipeline(self) -> TextPipeline:
+        return find_backbone(self.opts.backbone, ZooCatalog()).pipeline(
             Direction(self.opts.src_lang, self.opts.tgt_lang)
         )
 
     def apply(self, example: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any] | None:
-        pair = self.codec.encode_pair(" ".join(example["src"]), " ".join(example["tgt"]))
+        pair = self.pipeline.encode_pair(" ".join(example["src"]), " ".join(example["tgt"]))
         if pair is None:
             return None
-        tokenizer = self.codec.tokenizer
+        tokenizer = self.pipeline.tokenizer
         frame = (
             len(tokenizer.settings.source_prefix),
             len(tokenizer.source_suffix),

@@ -11,14 +11,14 @@ from onmt import model_builder
 from onmt.utils.logging import init_logger
 
 from onmt_modular.errors import ModularError, exit_on_error
+from onmt_modular.export.composing import model_files
+from onmt_modular.formats.lines import line_writer, read_blocks
 from onmt_modular.hardware import use_huge_pages
 from onmt_modular.limits import check_lengths
 from onmt_modular.plugin.options import TOKENIZE, chosen_options
 from onmt_modular.plugin.search import Search
-from onmt_modular.runtime.models import model_files
 from onmt_modular.storage import refuse_clashes
-from onmt_modular.text.codec import Translation
-from onmt_modular.text.lines import line_writer, read_blocks
+from onmt_modular.translation.lines import Translation, translate_lines
 
 logger = logging.getLogger("onmt")
 
@@ -83,7 +83,7 @@ class ModularEngine:
         """There are no workers to stop."""
 
     def _translate(self, lines: Sequence[str]) -> list[list[Translation]]:
-        return self._search.codec.translate(lines, self._search, self.opt.n_best)
+        return translate_lines(lines, self._search, self.opt.n_best)
 
     def _format(self, translation: Translation) -> str:
         if self.opt.with_score:

@@ -1,14 +1,14 @@
 """Writing files without losing any: atomic writes, locks, and checks of outputs and of damage."""
 
 from onmt_modular.storage.atomic import (
-    blamed_on,
+    atomic_folder,
+    atomic_write,
+    atomic_writes,
+    errors_naming,
+    locked_folder,
     remove_folder,
     scratch_folder,
-    sole_writer,
     sync,
-    whole_file,
-    whole_files,
-    whole_folder,
 )
 from onmt_modular.storage.contents import file_crc32, file_sha256, read_json
 from onmt_modular.storage.paths import (
@@ -21,19 +21,19 @@ from onmt_modular.storage.paths import (
 
 __all__ = [
     "StrPath",
-    "blamed_on",
+    "atomic_folder",
+    "atomic_write",
+    "atomic_writes",
     "cache_folder",
+    "errors_naming",
     "file_crc32",
     "file_sha256",
+    "locked_folder",
     "read_json",
     "refuse_clashes",
     "refuse_overwriting",
     "remove_folder",
     "scratch_folder",
-    "sole_writer",
     "sync",
-    "whole_file",
-    "whole_files",
-    "whole_folder",
     "without_home",
 ]

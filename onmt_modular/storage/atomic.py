@@ -15,7 +15,7 @@ _WRITER_LOCK = ".onmt_modular.lock"
 
 
 @contextmanager
-def whole_file(path: StrPath) -> Iterator[Path]:
+def atomic_write(path: StrPath) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only if the block ends without an error."""
     destination = Path(os.path.realpath(path))
     if destination.is_dir():
@@ -32,20 +32,20 @@ def whole_file(path: StrPath) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
+def atomic_writes(paths: Sequence[Path]) -> Iterator[list[Path]]:
     """For files that belong together: all slow work is done before the first is replaced."""
     with ExitStack() as stack:
         # Replacing a file that is not open would wait until its blocks are freed.
         for path in filter(Path.is_file, paths if os.name == "posix" else ()):
             stack.enter_context(open(path, "rb"))
-        drafts = [stack.enter_context(whole_file(path)) for path in paths]
+        drafts = [stack.enter_context(atomic_write(path)) for path in paths]
         yield drafts
         for draft in drafts:
             sync(draft)
 
 
 @contextmanager
-def whole_folder(path: StrPath, check: Callable[[Path], object] = id) -> Iterator[Path]:
+def atomic_folder(path: StrPath, check: Callable[[Path], object] = id) -> Iterator[Path]:
     """Yield a folder to fill. It replaces `path` only if the block ends without an error.
 
     `check` may refuse to have an existing `path` replaced. It is asked before the block and again
@@ -79,7 +79,7 @@ def remove_folder(folder: Path) -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def locked_folder(folder: Path) -> Iterator[None]:
     """Wait until no other process works in the folder."""
     from filelock import FileLock, Timeout
 
@@ -92,12 +92,12 @@ def sole_writer(folder: Path) -> Iterator[None]:
     except Timeout:
         print(f"Waiting for another run in {folder} to end.", file=sys.stderr)
         held = lock.acquire()
-    with held, blamed_on(folder):
+    with held, errors_naming(folder):
         yield
 
 
 @contextmanager
-def blamed_on(place: StrPath) -> Iterator[None]:
+def errors_naming(place: StrPath) -> Iterator[None]:
     """Add a place to an error that names no file, such as that of a full disk."""
     try:
         yield
@@ -123,7 +123,7 @@ def _draft(destination: Path, create: Callable[[Path], None], shown: StrPath) ->
     draft = holder / destination.name
     try:
         holder.mkdir()
-        with _locked(draft), blamed_on(holder):
+        with _locked(draft), errors_naming(holder):
             create(draft)
             yield draft
     except OSError as error:

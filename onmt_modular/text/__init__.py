@@ -1,1 +1,1 @@
-"""Lines and pairs in and out, tokenizers and protected spans."""
+"""Text on its way to a model and back: normalising, sentences, inline codes, tokenizers."""

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onmt_modular.errors import ModularError
+from onmt_modular.text.scripts import UNSPACED
 
 BLANK = "<mask>"
 _WORD_STARTS = ("▁", "Ġ")
 _JOINERS = ("￭", "@@")
 # Thai, Lao, Burmese, Khmer, Chinese and Japanese have no spaces, so each piece counts as a word.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uff9f]")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)

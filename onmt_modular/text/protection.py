@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from onmt_modular.text.splitting import Stretches
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 
 _END_OF_ADDRESS = r"""[^\s<>"“”„«»]*[^\s<>"“”„«».,;:!?)\]'’]"""
 _ATTRIBUTES = r"(?:\s[\w:.-]+){1,4}\s?=[^<>]{0,2000}"  # without one, <path to file> is words

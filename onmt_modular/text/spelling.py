@@ -6,7 +6,7 @@ Oe. The backbone itself learnt to write an unknown token, and the next letters s
 
 import re
 
-from onmt_modular.text.tokenizer import UNKNOWN_MARK, Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import UNKNOWN_MARK, Tokenizer
 
 _DIGRAPHS = {"Ä": "Ae", "Ö": "Oe"}
 # At the start of a word, or anywhere in a word in capitals.

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onmt_modular.errors import ModularError
+from onmt_modular.formats.lines import Pair
 from onmt_modular.nn.batch import Example, example_size
-from onmt_modular.text.lines import Pair
 from onmt_modular.training.corpus import Corpus
 
 # Turns a corpus's pairs into examples. It may drop some, and may use the global random state.

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from os.path import abspath
 
 from onmt_modular.errors import ModularError
-from onmt_modular.storage import blamed_on
-from onmt_modular.text.codec import clean
-from onmt_modular.text.lines import Pair, read_lines, read_pairs
-from onmt_modular.text.memories import UNKNOWN, Languages, describe, one_side, pair_files
+from onmt_modular.formats.lines import Pair, read_lines, read_pairs
+from onmt_modular.formats.memories import UNKNOWN, Languages, describe, one_side, pair_files
+from onmt_modular.storage import errors_naming
+from onmt_modular.text.normalizing import clean
 
 VALID = "valid"
 
@@ -62,7 +62,7 @@ class Corpus:
         self._ends = array("q", [0])
         self._records = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._records.raw.close)
-        with blamed_on(tempfile.gettempdir()):
+        with errors_naming(tempfile.gettempdir()):
             self.sha256 = self._write_records()
         if not len(self):
             raise files.emptiness()

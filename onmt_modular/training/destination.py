@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from onmt_modular.errors import ModularError
-from onmt_modular.storage import whole_file
+from onmt_modular.storage import atomic_write
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.identity import RunIdentity
 from onmt_modular.training.processes import on_first_process
@@ -160,7 +160,7 @@ class Destination:
     def _write_vocabulary(self) -> None:
         if self._vocabulary:
             _remove_link(self._vocabulary_path)
-            with whole_file(self._vocabulary_path) as draft:
+            with atomic_write(self._vocabulary_path) as draft:
                 draft.write_bytes(self._vocabulary)
             self._vocabulary = b""
 

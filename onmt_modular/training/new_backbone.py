@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.formats.lines import Pair
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.lines import Pair
-from onmt_modular.text.segmenters import load_segmenter
-from onmt_modular.text.subword_learning import learn_sentencepiece
+from onmt_modular.text.tokenizers.segmenters import load_segmenter
+from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.weights.alignment_model import Berts, alignment_model
 from onmt_modular.weights.new_model import Shape, Subwords, new_model

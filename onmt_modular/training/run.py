@@ -12,7 +12,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.nn.batch import Ids
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import best_precision, has_onednn
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.destination import Destination

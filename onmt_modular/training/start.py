@@ -26,7 +26,7 @@ from onmt_modular.weights.sharing import without_folder
 from onmt_modular.weights.trans import initial_trans, trans_depth
 from onmt_modular.weights.whole_model import WholeModel
 from onmt_modular.zoo.backbones import backbone_of, find_backbone
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 logger = logging.getLogger("onmt")
 
@@ -62,7 +62,7 @@ def start_fresh(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
             BERT, model=new_alignment_model(options, text, task.direction, recipe.seed)
         )
     else:
-        backbone = find_backbone(options["backbone"], Catalog())
+        backbone = find_backbone(options["backbone"], ZooCatalog())
     module = Module(backbone.reference, task.direction, {})
     if recipe.train_backbone:
         recipe = _new_recipe(options, backbone, task.direction, is_new)
@@ -92,7 +92,7 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
         fixed = {**dict.fromkeys(_ORIGIN_OPTIONS), **origin, "train_backbone": True}
         _refuse_changes(options, fixed if anew else fixed | languages)
         task = Task.of({**languages, **options}, corpora)
-        backbone = backbone_of(earlier, Catalog())
+        backbone = backbone_of(earlier, ZooCatalog())
         module, whole = replace(module, direction=task.direction), task.whole(backbone)
     else:
         fixed = {
@@ -101,7 +101,7 @@ def start_from(earlier: Checkpoint, options: Mapping[str, Any], corpora: Sequenc
             "train_backbone": False,
         }
         _refuse_changes(options, fixed | languages)
-        backbone = backbone_of(earlier, Catalog(), options.get("backbone"))
+        backbone = backbone_of(earlier, ZooCatalog(), options.get("backbone"))
         module = replace(module, backbone=backbone.reference)
         fixed["full_softmax"] = not backbone.translates(module.direction)
     if anew:

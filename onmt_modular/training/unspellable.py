@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 
-from onmt_modular.text.codec import Codec
-from onmt_modular.text.lines import Pair
+from onmt_modular.formats.lines import Pair
+from onmt_modular.text.pipeline import TextPipeline
 
 _SHOWN = 5
 
 
-def describe_unspellable(codec: Codec, skipped: Iterable[Pair]) -> str:
+def describe_unspellable(pipeline: TextPipeline, skipped: Iterable[Pair]) -> str:
     """Word the reason for these pairs, with the commonest characters and the pairs of each."""
-    tokenizer, counts, wordless = codec.tokenizer, Counter[str](), 0
+    tokenizer, counts, wordless = pipeline.tokenizer, Counter[str](), 0
     source_reading, target_reading = map(
         cache, (tokenizer.source.reading, tokenizer.target.reading)
     )
     for source, target in skipped:
-        pieces = codec.unframed_pair(source, target)[1]
+        pieces = pipeline.unframed_pair(source, target)[1]
         unknown = "".join(piece for piece in pieces if not tokenizer.target.knows([piece]))
         if unknown:
             # Some segmenters keep an unknown piece's text, and others put a token in its place.

@@ -12,9 +12,9 @@ from typing import Literal
 import numpy as np
 
 from onmt_modular.errors import ModularError
+from onmt_modular.formats.lines import Pair
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.lines import Pair
-from onmt_modular.text.tokenizer import TokenizerSettings
+from onmt_modular.text.tokenizers.tokenizer import TokenizerSettings
 from onmt_modular.weights import bert_vocabulary as vocabularies
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights, prefixed
 from onmt_modular.weights.bert_vocabulary import END, START, UNKNOWN, transplant

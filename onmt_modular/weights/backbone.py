@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.codec import Codec
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Weights
 from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
 from onmt_modular.weights.pickles import check_torch_file
@@ -65,8 +65,10 @@ class Backbone:
     def tokenizer(self, direction: Direction) -> Tokenizer:
         return self._read(lambda: self._reader.tokenizer(direction))
 
-    def codec(self, direction: Direction) -> Codec:
-        return Codec(self.tokenizer(direction), direction, self.weights.architecture.max_positions)
+    def pipeline(self, direction: Direction) -> TextPipeline:
+        return TextPipeline(
+            self.tokenizer(direction), direction, self.weights.architecture.max_positions
+        )
 
     def translates(self, direction: Direction) -> bool:
         return self._read(lambda: self._reader.translates(direction))

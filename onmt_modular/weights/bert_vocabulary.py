@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from onmt_modular.text.wordpiece import (
+from onmt_modular.text.tokenizers.wordpiece import (
     CONTINUED,
     JOINER,
     SPACE,

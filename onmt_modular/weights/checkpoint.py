@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onmt_modular.errors import ModularError, check_version
-from onmt_modular.storage import StrPath, whole_file
+from onmt_modular.storage import StrPath, atomic_write
 from onmt_modular.weights.architecture import Arrays, map_tied
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.pickles import (
@@ -68,7 +68,7 @@ class Checkpoint:
                 name: torch.frombuffer(bytearray(file), dtype=torch.uint8)
                 for name, file in self.whole.pack().items()
             }
-        with whole_file(path) as draft, open(draft, "wb") as file:
+        with atomic_write(path) as draft, open(draft, "wb") as file:
             try:
                 torch.save(content, file)
             except RuntimeError as error:  # torch hides a full disk behind an error of its own

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.storage import file_crc32, read_json
-from onmt_modular.text.codec import Codec
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
+from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 
 _FILE_NAME = "onmt_modular.json"
 _VERSION = 1
@@ -52,7 +52,7 @@ class ExportDescription:
     def file_names(self) -> set[str]:
         return FIXED_NAMES | self.tokenizer.file_names
 
-    def codec(self, folder: Path) -> Codec:
+    def pipeline(self, folder: Path) -> TextPipeline:
         files = {name: (folder / name).read_bytes() for name in self.tokenizer.file_names}
         vocabularies = read_vocabularies(folder)
         try:
@@ -62,7 +62,7 @@ class ExportDescription:
             raise ModularError(f"{vocabulary} is damaged (it lacks the token {error}).") from None
         except ModularError as error:
             raise ModularError(f"{folder}: {error}") from None
-        return Codec(tokenizer, self.direction, self.max_positions)
+        return TextPipeline(tokenizer, self.direction, self.max_positions)
 
 
 def read_vocabularies(folder: Path) -> list[list[str]]:

@@ -9,7 +9,7 @@ import numpy as np
 from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.noise import BLANK
-from onmt_modular.text.tokenizer import TokenizerSettings
+from onmt_modular.text.tokenizers.tokenizer import TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights
 from onmt_modular.weights.positions import sinusoids
 from onmt_modular.weights.readers.opennmt import ACTIVATIONS

@@ -5,9 +5,9 @@ from pathlib import Path
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import read_json
 from onmt_modular.text.languages import Direction, language_token
-from onmt_modular.text.prompts import t5_prefix, target_tags
-from onmt_modular.text.segmenters import load_segmenter
-from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, TokenizerSettings
+from onmt_modular.text.tokenizers.prompts import t5_prefix, target_tags
+from onmt_modular.text.tokenizers.segmenters import load_segmenter
+from onmt_modular.text.tokenizers.tokenizer import LANGUAGE_TOKEN, TokenizerSettings
 from onmt_modular.weights.exported import ExportDescription, read_vocabularies
 
 _MAX_POSITIONS = 512

@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Weights
 
 DESCRIPTION, ARRAYS = "backbone.json", "backbone.safetensors"

@@ -7,12 +7,12 @@ from onmt_modular.errors import ModularError
 from onmt_modular.weights.backbone import Backbone, not_a_backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.reference import BackboneReference
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import Entry
 from onmt_modular.zoo.index import is_name
 
 
-def find_backbone(name: str, catalog: Catalog, revision: str | None = None) -> Backbone:
+def find_backbone(name: str, catalog: ZooCatalog, revision: str | None = None) -> Backbone:
     is_local = os.path.isfile(name) or Path(name, "config.json").is_file()
     entry = None
     if is_name(name) and not is_local:
@@ -27,7 +27,7 @@ def find_backbone(name: str, catalog: Catalog, revision: str | None = None) -> B
     return Backbone(bare.name, bare.revision)
 
 
-def backbone_of(checkpoint: Checkpoint, catalog: Catalog, name: str | None = None) -> Backbone:
+def backbone_of(checkpoint: Checkpoint, catalog: ZooCatalog, name: str | None = None) -> Backbone:
     """The checkpoint's own weights, or else the backbone that it refers to."""
     if checkpoint.whole:
         return Backbone(checkpoint.module.backbone.name, model=checkpoint.whole)
@@ -35,7 +35,7 @@ def backbone_of(checkpoint: Checkpoint, catalog: Catalog, name: str | None = Non
 
 
 def matching_backbone(
-    wanted: BackboneReference, catalog: Catalog, name: str | None = None
+    wanted: BackboneReference, catalog: ZooCatalog, name: str | None = None
 ) -> Backbone:
     """The backbone that a module was trained on: under `name`, where it was then, or in a zoo."""
     try:
@@ -58,12 +58,14 @@ def matching_backbone(
     return found
 
 
-def published_copy(wanted: BackboneReference, catalog: Catalog) -> Entry | None:
+def published_copy(wanted: BackboneReference, catalog: ZooCatalog) -> Entry | None:
     whole = (entry for entry in catalog.entries().values() if entry.is_whole)
     return next((e for e in whole if e.module().backbone.sha256 == wanted.sha256), None)
 
 
-def refuse_orphaning(entry: Entry | None, catalog: Catalog, kept_hash: str | None = None) -> None:
+def refuse_orphaning(
+    entry: Entry | None, catalog: ZooCatalog, kept_hash: str | None = None
+) -> None:
     """A zoo's own backbone may go, or change, only once no module needs it."""
     if entry is None or not entry.is_whole or entry.module().backbone.sha256 == kept_hash:
         return

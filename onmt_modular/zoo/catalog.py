@@ -13,7 +13,7 @@ from onmt_modular.zoo.places import BUILT_IN, FolderPlace, own_zoo, parse_place
 BASE, AUTO = "base", "auto"
 
 
-class Catalog:
+class ZooCatalog:
     """The named zoos, then those in $ONMT_MODULAR_ZOO, the user's own, and the built-in one."""
 
     def __init__(self, zoos: Sequence[StrPath] | StrPath = ()) -> None:

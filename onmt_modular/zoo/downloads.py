@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onmt_modular.errors import ModularError
 from onmt_modular.limits import MAX_DOWNLOAD_BYTES, MAX_INDEX_BYTES
-from onmt_modular.storage import cache_folder, file_sha256, whole_file
+from onmt_modular.storage import atomic_write, cache_folder, file_sha256
 from onmt_modular.zoo.hosts import Host, TransferError
 from onmt_modular.zoo.index import INDEX_FILE, File, Listing, parse_index
 
@@ -32,7 +32,7 @@ def fetch(host: Host, path: str, file: File) -> Path:
     cached.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{cached}.lock"):
         if not _is_copy(cached, file):  # whoever had the lock may have downloaded it
-            with whole_file(cached) as draft:
+            with atomic_write(cached) as draft:
                 _download(host, path, file, draft)
     return cached
 
@@ -84,7 +84,7 @@ class CachedIndex:
     def update(self) -> dict[str, Listing]:
         """Download the index. If the host does not deliver, the cached copy stays in use."""
         try:
-            with whole_file(self._path) as draft:
+            with atomic_write(self._path) as draft:
                 self._host.download(INDEX_FILE, draft, MAX_INDEX_BYTES)
                 listings, checksum = parse_index(draft.read_bytes(), self._host), file_sha256(draft)
                 self._stamp.unlink(missing_ok=True)  # or a kill now would look like damage
@@ -94,6 +94,6 @@ class CachedIndex:
             if copy := self._host.local_copy(INDEX_FILE):
                 return parse_index(copy.read_bytes(), self._host)
             raise ModularError(f"The zoo {self._host} cannot be read: {error}") from None
-        with whole_file(self._stamp) as draft:
+        with atomic_write(self._stamp) as draft:
             draft.write_text(checksum)
         return listings

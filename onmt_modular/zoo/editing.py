@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
-from onmt_modular.storage import file_sha256, scratch_folder, sole_writer, sync, whole_file
+from onmt_modular.storage import atomic_write, file_sha256, locked_folder, scratch_folder, sync
 from onmt_modular.zoo.entry import DESCRIPTION
 from onmt_modular.zoo.index import INDEX_FILE, File, Listing, format_index
 from onmt_modular.zoo.places import FolderPlace
@@ -48,10 +48,10 @@ def new_entry(zoo: Path, name: str, kind: str, summary: str, replace: bool) -> I
 
 
 def remove_entry(zoo: Path, name: str) -> None:
-    with sole_writer(zoo):
+    with locked_folder(zoo):
         listings = FolderPlace(zoo).listings()
         if listing := listings.pop(name, None):
-            with whole_file(zoo / INDEX_FILE) as index:
+            with atomic_write(zoo / INDEX_FILE) as index:
                 index.write_bytes(format_index(listings))
             _unlink_folders(zoo / name, listing.files)
             _delete(zoo / name, listing.files)
@@ -60,7 +60,7 @@ def remove_entry(zoo: Path, name: str) -> None:
 @contextmanager
 def _index(zoo: Path) -> Iterator[tuple[dict[str, Listing], Path]]:
     """Yield what the zoo lists, and the draft of its next index."""
-    with sole_writer(zoo), whole_file(zoo / INDEX_FILE) as draft:
+    with locked_folder(zoo), atomic_write(zoo / INDEX_FILE) as draft:
         yield FolderPlace(zoo).listings() if (zoo / INDEX_FILE).exists() else {}, draft
 
 

@@ -14,10 +14,10 @@ from onmt_modular.zoo.index import Listing
 from onmt_modular.zoo.places import Place
 
 if TYPE_CHECKING:  # these need numpy, which translating from the cache does not
-    from onmt_modular.text.frequency import Profile
-    from onmt_modular.text.shortlist import Shortlist
     from onmt_modular.weights.module import Module
+    from onmt_modular.weights.shortlist import Shortlist
     from onmt_modular.weights.whole_model import WholeModel
+    from onmt_modular.zoo.routing_profile import RoutingProfile
 
 VERSION = 1
 DESCRIPTION = "module.json"
@@ -82,16 +82,16 @@ class Entry:
         with self.reading(_WHOLE_MODEL):
             return WholeModel.unpack(lambda name: self.fetch(name).read_bytes(), self.name)
 
-    def profile(self) -> "Profile | None":
-        from onmt_modular.text.frequency import Profile
+    def profile(self) -> "RoutingProfile | None":
+        from onmt_modular.zoo.routing_profile import RoutingProfile
 
         if PROFILE not in self.listing.files:
             return None
         with self.reading(PROFILE):
-            return Profile.load(self.fetch(PROFILE))
+            return RoutingProfile.load(self.fetch(PROFILE))
 
     def shortlist(self) -> "Shortlist | None":
-        from onmt_modular.text.shortlist import Shortlist
+        from onmt_modular.weights.shortlist import Shortlist
 
         if SHORTLIST not in self.listing.files:
             return None

@@ -115,7 +115,7 @@ def adaptability(**settings: Any) -> None:
 @click.option("-config", "--config", required=True, metavar="YAML")
 def decremental(config: str) -> None:
     """Filter by domain, train, filter by quality, train again. Run it again to resume."""
-    from onmt_modular.app.decremental import run_decremental
+    from onmt_modular.recipes.decremental import run_decremental
 
     click.echo(run_decremental(config))
 

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from onmt_modular.app.cli import options
+from onmt_modular.formats.lines import STANDARD_STREAM, line_writer
 from onmt_modular.hardware import use_huge_pages
 from onmt_modular.storage import refuse_clashes
-from onmt_modular.text.lines import STANDARD_STREAM, line_writer
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 
 
 @click.command()
@@ -19,7 +19,7 @@ from onmt_modular.zoo.catalog import Catalog
 @click.option("--backbone", default="google-t5/t5-small")
 def demo(steps: int, backbone: str) -> None:
     """Filter, train, export and translate on a small sample; print BLEU before and after."""
-    from onmt_modular.app.demo import run_demo
+    from onmt_modular.recipes.demo import run_demo
 
     click.echo(run_demo(backbone, steps))
 
@@ -34,7 +34,7 @@ def demo(steps: int, backbone: str) -> None:
 @options.translator
 def translate(model: str, **settings: Any) -> None:
     """Translate lines of text on CTranslate2. The file - is standard input or output."""
-    from onmt_modular.runtime.translator import Translator
+    from onmt_modular.translation.translator import Translator
 
     use_huge_pages()
     files = {
@@ -58,7 +58,7 @@ def translate(model: str, **settings: Any) -> None:
 @options.zoos
 def export(model: str, output: str, **settings: Any) -> None:
     """Write a folder that plain CTranslate2 loads, checked against the torch model."""
-    from onmt_modular.runtime.models import export_model
+    from onmt_modular.export.composing import export_model
 
     export_model(model, output, **settings)
     click.echo(output)
@@ -81,11 +81,11 @@ def evaluate(
 ) -> None:
     """Score models on test sets, and compare each with the first."""
     from onmt_modular.evaluation import scores
-    from onmt_modular.runtime.models import model_files
-    from onmt_modular.text.memories import member_files
+    from onmt_modular.export.composing import model_files
+    from onmt_modular.formats.memories import member_files
 
     use_huge_pages()
-    catalog = Catalog(settings["zoos"])
+    catalog = ZooCatalog(settings["zoos"])
     texts = member_files(*(path for test in tests for path in test[1:]))
     needed = (
         file for model in models for file in model_files(model, catalog, settings["backbone"])
@@ -119,7 +119,7 @@ def evaluate(
 @options.zoos
 def align(**settings: Any) -> None:
     """Link each source word to its most correlated target word, in Pharaoh format."""
-    from onmt_modular.app.aligning import align_files
+    from onmt_modular.evaluation.align_files import align_files
 
     for name, rate in align_files(**settings).items():
         click.echo(f"{name}: {rate}", err=settings["output"] == STANDARD_STREAM)

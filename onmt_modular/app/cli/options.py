@@ -46,7 +46,7 @@ def corpus(function: Callable[..., None]) -> Callable[..., None]:
     """Add the arguments SRC [TGT], for which one or more memories may stand."""
 
     def split(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -> None:
-        from onmt_modular.text.memories import may_be_lines
+        from onmt_modular.formats.memories import may_be_lines
 
         if len(words) == 2 and all(map(may_be_lines, words)):
             context.params.update(source=words[0], target=words[1])
@@ -66,7 +66,7 @@ class PairCommand(click.Command):
     """Lets one or more memories follow `--test NAME` and `--data`, in place of two files."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        from onmt_modular.text.memories import is_memory, may_be_lines
+        from onmt_modular.formats.memories import is_memory, may_be_lines
 
         # A click option takes a fixed number of words, so a list passes through it as one word.
         filled: list[str] = []
@@ -88,7 +88,7 @@ class PairCommand(click.Command):
 
 def _holds_memories(word: str) -> bool:
     """Tell a further memory from an option or from a model, which may be a folder too."""
-    from onmt_modular.text.memories.members import is_memory, memories_in
+    from onmt_modular.formats.memories.members import is_memory, memories_in
 
     if os.path.isdir(word):
         return any(memories_in(word))
@@ -105,8 +105,8 @@ def _with_lists(value: Any) -> Any:
 
 def read_tests(given: Sequence[tuple[str, str, str]], model: str, encoding: str) -> list["TestSet"]:
     from onmt_modular.evaluation.scores import TestSet
-    from onmt_modular.runtime.models import model_languages
-    from onmt_modular.text.memories import UNKNOWN, is_memory
+    from onmt_modular.formats.memories import UNKNOWN, is_memory
+    from onmt_modular.zoo.models import model_languages
 
     languages = model_languages(model) if any(is_memory(test[1]) for test in given) else UNKNOWN
     return [TestSet.read(*test, encoding, languages) for test in given]

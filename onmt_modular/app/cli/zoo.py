@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from onmt_modular.app.cli import options
-from onmt_modular.zoo.catalog import Catalog
+from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import CARD, DESCRIPTION
 
 Zoos = tuple[str, ...]
@@ -31,7 +31,7 @@ def list_entries(zoos: Zoos) -> None:
             e.place,
             e.listing.summary,
         )
-        for name, e in Catalog(zoos).entries(refresh=True).items()
+        for name, e in ZooCatalog(zoos).entries(refresh=True).items()
     ]
     _show(tabulate(rows, ["name", "MB", "zoo", "summary"], disable_numparse=True))
 
@@ -42,7 +42,7 @@ def list_entries(zoos: Zoos) -> None:
 @options.zoos
 def info(name: str, as_json: bool, zoos: Zoos) -> None:
     """Print an entry's card: backbone, data, terms, recipe and scores."""
-    entry = Catalog(zoos).find(name)
+    entry = ZooCatalog(zoos).find(name)
     file_name = DESCRIPTION if as_json or CARD not in entry.listing.files else CARD
     _show(entry.fetch(file_name).read_text("utf-8", "replace"))
 
@@ -54,9 +54,9 @@ def info(name: str, as_json: bool, zoos: Zoos) -> None:
 @options.zoos
 def get(name: str, quantization: str, backbone: str | None, zoos: Zoos) -> None:
     """Fetch an entry, compose it with its backbone, and print its CTranslate2 folder."""
-    from onmt_modular.runtime.models import composed_folder
+    from onmt_modular.export.composing import composed_folder
 
-    catalog = Catalog(zoos)
+    catalog = ZooCatalog(zoos)
     catalog.find(name, refresh=True)
     click.echo(composed_folder(name, catalog, quantization, backbone))
 
@@ -76,7 +76,7 @@ def get(name: str, quantization: str, backbone: str | None, zoos: Zoos) -> None:
 @options.encoding
 def add(tests: tuple[tuple[str, str, str], ...], **settings: Any) -> None:
     """Publish a checkpoint, with a card, a profile for auto and a shortlist for --fast."""
-    from onmt_modular.app.publishing import publish
+    from onmt_modular.recipes.publishing.publish import publish
 
     test_sets = options.read_tests(tests, settings["name"], settings["encoding"])
     given = {name: value for name, value in settings.items() if value is not None}
@@ -89,12 +89,12 @@ def add(tests: tuple[tuple[str, str, str], ...], **settings: Any) -> None:
 @options.zoos
 def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
     """Check files and scores: of these entries, or of all in the named zoos or in any."""
-    from onmt_modular.app import upkeep
+    from onmt_modular.recipes.publishing import maintenance
 
-    catalog = Catalog(zoos)
+    catalog = ZooCatalog(zoos)
     places = catalog.places[: len(zoos)] or catalog.places
     for name in names or sorted({name for place in places for name in place.listings(True)}):
-        click.echo(upkeep.verify(name, zoos, backbone))
+        click.echo(maintenance.verify(name, zoos, backbone))
 
 
 @zoo.command()
@@ -103,9 +103,9 @@ def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
 @options.zoos
 def remove(name: str, cache_only: bool, zoos: Zoos) -> None:
     """Remove an entry from the cache, and from your own zoo or a folder named with --zoo."""
-    from onmt_modular.app import upkeep
+    from onmt_modular.recipes.publishing import maintenance
 
-    click.echo(upkeep.remove(name, zoos, cache_only))
+    click.echo(maintenance.remove(name, zoos, cache_only))
 
 
 def _show(text: str) -> None:

@@ -6,7 +6,12 @@ import numpy as np
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import Direction, language_token
-from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, Tokenizer, TokenizerSettings, listed_by_id
+from onmt_modular.text.tokenizers.tokenizer import (
+    LANGUAGE_TOKEN,
+    Tokenizer,
+    TokenizerSettings,
+    listed_by_id,
+)
 from onmt_modular.weights.architecture import Architecture, Array, Arrays, Weights
 from onmt_modular.weights.positions import sinusoids
 from onmt_modular.weights.readers.pretrained import Pretrained

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.tokenizer import listed_by_id
-from onmt_modular.text.wordpiece import normaliser
+from onmt_modular.text.tokenizers.tokenizer import listed_by_id
+from onmt_modular.text.tokenizers.wordpiece import normaliser
 from onmt_modular.weights.architecture import Array, Arrays
 from onmt_modular.weights.readers.pretrained import Pretrained
 from onmt_modular.weights.readers.tensors import Tensors

@@ -1,7 +1,12 @@
 """Reader for Marian (OPUS-MT): BART's layers, sinusoidal positions, its own vocabularies."""
 
 from onmt_modular.text.languages import Direction, base_language, language_token
-from onmt_modular.text.tokenizer import LANGUAGE_TOKEN, Tokenizer, TokenizerSettings, listed_by_id
+from onmt_modular.text.tokenizers.tokenizer import (
+    LANGUAGE_TOKEN,
+    Tokenizer,
+    TokenizerSettings,
+    listed_by_id,
+)
 from onmt_modular.weights.architecture import Architecture, Array
 from onmt_modular.weights.positions import sinusoids
 from onmt_modular.weights.readers.bart import Bart

@@ -7,7 +7,7 @@ import numpy as np
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import Direction
-from onmt_modular.text.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Activation, Architecture, Array, Arrays, Weights
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.positions import sinusoids

@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from onmt_modular.errors import ModularError
-from onmt_modular.text.segmenters import load_segmenter
-from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
+from onmt_modular.text.tokenizers.segmenters import load_segmenter
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 
 _KINDS = {"sentencepiece": "sentencepiece", "bpe": "bpe", "onmt_tokenize": "pyonmttok"}
 _UNSUPPORTED_TRANSFORMS = {"prefix", "suffix", "inferfeats"}

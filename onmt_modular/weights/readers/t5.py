@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from onmt_modular.text.languages import Direction, task_prefix
-from onmt_modular.text.prompts import t5_prefix, target_tags
-from onmt_modular.text.segmenters import load_segmenter
-from onmt_modular.text.tokenizer import Tokenizer, TokenizerSettings
+from onmt_modular.text.tokenizers.prompts import t5_prefix, target_tags
+from onmt_modular.text.tokenizers.segmenters import load_segmenter
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights
 from onmt_modular.weights.readers.pretrained import Pretrained
 

@@ -1,0 +1,1 @@
+"""Engines search for translations of tokenised sentences. They share one protocol."""

@@ -1,0 +1,29 @@
+"""What every engine provides. Nothing above this layer knows how a search is done."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from onmt_modular.text.pipeline import Pieces, TextPipeline
+
+Progress = Callable[[float], object]  # is told how much more is done
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    pieces: Sequence[str]  # without the start and end tokens, or a forced language tag
+    score: float = 0.0
+
+
+class Engine(Protocol):
+    """One model, ready to translate with its search settings."""
+
+    pipeline: TextPipeline
+
+    def search(
+        self, sources: list[Pieces], progress: Progress | None = None
+    ) -> Sequence[Sequence[Hypothesis]]:
+        """Return each source's hypotheses, best first.
+
+        Sources are distinct and come longest first. `progress` is told shares of the whole work.
+        """

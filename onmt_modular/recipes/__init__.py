@@ -1,0 +1,1 @@
+"""Workflows that join the layers below: decremental learning, publishing, the demo."""

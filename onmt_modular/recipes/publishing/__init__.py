@@ -1,0 +1,1 @@
+"""Publishing to a zoo, and checking and removing its entries."""

@@ -1,0 +1,67 @@
+"""Checking and removing what a zoo lists."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from onmt_modular.export import cache
+from onmt_modular.export.composing import composed_folder, export_model
+from onmt_modular.storage import StrPath, locked_folder
+from onmt_modular.weights.exported import is_unchanged
+from onmt_modular.zoo import downloads
+from onmt_modular.zoo.backbones import matching_backbone, refuse_orphaning
+from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.editing import remove_entry
+from onmt_modular.zoo.places import FolderPlace
+
+
+def verify(name: str, zoos: Sequence[StrPath] = (), backbone: str | None = None) -> str:
+    """Check each file's checksum, compose the module anew against its stored scores, and heal
+    its copies in the cache. Return a line to print.
+    """
+    catalog = ZooCatalog(zoos)
+    entry = catalog.find(name, refresh=True)
+    for file_name in entry.listing.files:
+        entry.fetch(file_name)
+    entry.profile()
+    if not entry.translates:
+        matching_backbone(entry.module().backbone, catalog)
+        return f"{name}: ok"
+    with tempfile.TemporaryDirectory() as scratch:
+        export_model(name, scratch, backbone=backbone, zoos=zoos)
+    if not _remove_damaged(cache.folder_for_entry(name)):
+        return f"{name}: ok"
+    composed_folder(name, catalog, backbone=backbone)
+    return f"{name}: ok. A damaged copy in the cache was replaced."
+
+
+def remove(name: str, zoos: Sequence[StrPath] = (), cache_only: bool = False) -> str:
+    """Drop an entry's cached copies, and the entry itself if it is in a zoo of the user's."""
+    catalog = ZooCatalog(zoos)
+    entry = catalog.find(name)
+    for folder in cache.composed_in(cache.folder_for_entry(name)):
+        cache.remove(folder)
+    place = entry.place
+    # A zoo that is only in use, such as a team's shared folder, must be named to be changed.
+    may_edit = place in (catalog.places[: len(zoos)] if zoos else [catalog.own])
+    is_listed = entry.name == name  # and not a `base` that a module merely implies
+    if isinstance(place, FolderPlace) and may_edit and is_listed and not cache_only:
+        refuse_orphaning(entry, catalog)
+        remove_entry(place.folder, name)
+        left = place.folder / name
+        note = f" Files that it did not list are still in {left}." if left.exists() else ""
+        return f"Removed {name} from the zoo {place}.{note}"
+    for file in entry.listing.files.values():
+        downloads.cached_file(file).unlink(missing_ok=True)
+    return f"Removed {name} from the cache. The zoo {place} still has it."
+
+
+def _remove_damaged(parent: Path) -> bool:
+    """Delete the composed folders that fail their checksums; return whether there were any."""
+    if not parent.is_dir():
+        return False
+    with locked_folder(parent):
+        damaged = [folder for folder in cache.composed_in(parent) if not is_unchanged(folder)]
+        for folder in damaged:
+            cache.remove(folder)
+    return bool(damaged)

@@ -1,0 +1,1 @@
+"""Subword tokenizers, set up for one direction."""

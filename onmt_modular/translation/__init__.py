@@ -1,0 +1,1 @@
+"""The Translator and routing. With a composed model, nothing here imports torch."""
