@@ -49,7 +49,7 @@ def saved(path, text, encoding="utf-8"):
 
 @pytest.fixture(scope="module")
 def counter():
-    spec = importlib.util.spec_from_file_location("count", ROOT / "tools/count_memories.py")
+    spec = importlib.util.spec_from_file_location("count", ROOT / "tools/experiments/count_memories.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module
 

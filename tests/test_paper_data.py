@@ -20,7 +20,7 @@ def test_corpora_are_written_as_the_configs_name_them(tmp_path):
     (tmp_path / "mtdata").write_text(MTDATA)
     (tmp_path / "mtdata").chmod(0o755)
     options = {"cwd": tmp_path, "env": os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}}
-    script, data = ROOT / "tools/download_paper_data.py", tmp_path / "data/paper"
+    script, data = ROOT / "tools/data/download_paper_data.py", tmp_path / "data/paper"
     done = spawn("python", script, "en-de", "law", "mono-de", "en-tr", check=False, **options)
 
     def pairs(name):

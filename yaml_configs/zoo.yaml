@@ -1,4 +1,4 @@
-# What tools/build_zoo.py publishes. `folder` holds the domain's train, valid and test files.
+# What tools/release/build_zoo.py publishes. `folder` holds the domain's train, valid and test files.
 en-de/base:
   backbone: google-t5/t5-small
   folder: data/de-en/news

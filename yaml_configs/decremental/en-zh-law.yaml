@@ -1,4 +1,4 @@
-# The paper's experiment in small. First: python tools/build_law_pool.py data/en-zh runs/law-pool
+# The paper's experiment in small. First: python -m tools.data.build_law_pool data/en-zh runs/law-pool
 src_lang: en
 tgt_lang: zh
 pool: {path_src: runs/law-pool/pool.en, path_tgt: runs/law-pool/pool.zh}

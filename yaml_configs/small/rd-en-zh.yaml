@@ -1,4 +1,4 @@
-# A tiny model for timing translation into Chinese: python tools/benchmark.py translation
+# A tiny model for timing translation into Chinese: python -m tools.benchmarks translation
 backbone: random
 hidden_size: 128
 heads: 4

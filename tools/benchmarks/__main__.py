@@ -10,7 +10,8 @@ import subprocess
 import sys
 
 import click
-from experiments import ROOT, SCRIPTS
+
+from tools.common import ROOT, SCRIPTS
 
 _CHINESE = "runs/small/en-zh_step_800.pt"
 _CT2, _ONMT = "stock,hand-tuned,default,fast", "stock-onmt,onmt,onmt-int8"
@@ -18,16 +19,16 @@ _CT2, _ONMT = "stock,hand-tuned,default,fast", "stock-onmt,onmt,onmt-int8"
 
 def _translation(model: str, text: str, options: str, systems: str, language: str = "de") -> str:
     files = f"data/{text}.en.gz data/{text}.{language}.gz"
-    return f"python tools/benchmark_translation.py {model} {files} {options} --systems {systems}"
+    return f"python -m tools.benchmarks.translation {model} {files} {options} --systems {systems}"
 
 
 _EVERY_INTERFACE = f"{_CT2},api,server,{_ONMT}"
 SPEED = {
     "training": [
-        "python tools/benchmark_training.py data/de-en/captions",
-        "python tools/benchmark_training.py data/de-en/talks --backbone google-t5/t5-base "
+        "python -m tools.benchmarks.training data/de-en/captions",
+        "python -m tools.benchmarks.training data/de-en/talks --backbone google-t5/t5-base "
         "--steps 2 --batch-size 1024",
-        "python tools/benchmark_whole_training.py data/de-en/medical --steps 5",
+        "python -m tools.benchmarks.whole_training data/de-en/medical --steps 5",
     ],
     "translation": [
         _translation("en-de/base", "de-en/subtitles/test", "--lines 1", _EVERY_INTERFACE),
@@ -54,34 +55,34 @@ SPEED = {
             "zh",
         ),
     ],
-    "server": ["python tools/benchmark_server.py data/de-en/it/valid.en.gz --seconds 180"],
+    "server": ["python -m tools.benchmarks.server data/de-en/it/valid.en.gz --seconds 180"],
     "filters": [
-        "python tools/benchmark_domain.py speed data",
-        "python tools/benchmark_quality.py data",
+        "python -m tools.benchmarks.domain_filter speed data",
+        "python -m tools.benchmarks.quality_filter data",
     ],
-    "alignment": ["python tools/benchmark_alignment.py data/de-en/it --steps 4"],
-    "scale": ["python tools/benchmark_scale.py data"],
+    "alignment": ["python -m tools.benchmarks.alignment data/de-en/it --steps 4"],
+    "scale": ["python -m tools.benchmarks.scale data"],
 }
 QUALITY = [
     "python tools/measure_protection.py en-de/it data/de-en/it/test.en.gz",
-    "python tools/measure_splitting.py en-de/base data/de-en/news",
+    "python -m tools.experiments.measure_splitting en-de/base data/de-en/news",
     *(
-        f"python tools/measure_splitting.py en-de/{d} data/de-en/{d}"
+        f"python -m tools.experiments.measure_splitting en-de/{d} data/de-en/{d}"
         for d in ("medical", "law", "bible")
     ),
-    "python tools/compare_equal_time.py run data/de-en/law",
+    "python -m tools.experiments.compare_equal_time run data/de-en/law",
     *(
-        f"python tools/compare_equal_time.py run data/de-en/{d} --threads 1"
+        f"python -m tools.experiments.compare_equal_time run data/de-en/{d} --threads 1"
         for d in ("medical", "it")
     ),
     "onmt_train -config yaml_configs/small/pretrain.yaml",
-    "python tools/compare_methods.py data/de-en/captions data/de-en/it data/de-en/medical",
-    "python tools/benchmark_domain.py precision data",
-    "python tools/build_law_pool.py data/en-zh runs/law-pool",
+    "python -m tools.experiments.compare_methods data/de-en/captions data/de-en/it data/de-en/medical",
+    "python -m tools.benchmarks.domain_filter precision data",
+    "python -m tools.data.build_law_pool data/en-zh runs/law-pool",
     "onmt_modular decremental -config yaml_configs/decremental/en-zh-law.yaml",
-    "python tools/compare_alignments.py data nb --steps 260 "
+    "python -m tools.experiments.compare_alignments data nb --steps 260 "
     "--norwegian-bert google-bert/bert-base-multilingual-cased",
-    "python tools/compare_alignments.py data de --steps 140",
+    "python -m tools.experiments.compare_alignments data de --steps 140",
 ]
 GROUPS = SPEED | {"quality": QUALITY}
 

@@ -1,6 +1,6 @@
 """Fit the quality filter's weights, and print their cross-validated AUC on ParaCrawl.
 
-Usage: python tools/fit_quality.py data
+Usage: python -m tools.release.fit_quality data
 
 The weights are two multinomial logistic regressions, from signals to faults. They learn from
 ParaCrawl's labels (V against A and L) and from spoilt valid and train files, never a test set.
@@ -12,10 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from experiments import auc
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
-from spoiling import spoil
 
 from onmt_modular.filtering import verdict
 from onmt_modular.filtering.cascade import Cascade
@@ -26,6 +24,8 @@ from onmt_modular.filtering.surface import Surface
 from onmt_modular.formats.lines import read_lines, read_pairs
 from onmt_modular.hardware import available_cores
 from onmt_modular.text.normalizing import clean
+from tools.common import auc
+from tools.data.corruption import spoil
 
 # 0 is a good pair; the others count through verdict.FAULTS.
 CLASSES = {"clean": 0, "V": 0, "shifted": 1, "A": 1, "copied": 2, "L": 2, "cut": 3, "shuffled": 4}

@@ -9,9 +9,9 @@ import click
 import numpy as np
 import psutil
 import requests
-from experiments import served
 
 from onmt_modular.formats.lines import read_lines
+from tools.common import served
 
 
 @click.command(help=__doc__)

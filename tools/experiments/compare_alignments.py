@@ -6,9 +6,9 @@ DATA holds en-nb/ and de-en/. Finished runs are not trained again.
 from pathlib import Path
 
 import click
-from experiments import test_set, train
 
 from onmt_modular import evaluate
+from tools.common import test_set, train
 
 ENGLISH, GERMAN = "google-bert/bert-base-cased", "google-bert/bert-base-german-cased"
 MULTILINGUAL = "google-bert/bert-base-multilingual-cased"

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import click
 import numpy as np
-from experiments import ROOT, SCRIPTS, auc, filter_scores, measured
-from spoiling import CLEAN, KINDS, spoil
 from tabulate import tabulate
 
 from onmt_modular.export.composing import composed_folder
 from onmt_modular.formats.lines import line_writer, read_lines, read_pairs
 from onmt_modular.hardware import available_cores
 from onmt_modular.zoo.catalog import ZooCatalog
+from tools.common import ROOT, SCRIPTS, auc, filter_scores, measured
+from tools.data.corruption import CLEAN, KINDS, spoil
 
 FORWARD, BACKWARD = ("--forward", "en-de/base"), ("--backward", "de-en/general")
 SETTINGS = {

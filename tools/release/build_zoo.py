@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 import yaml
-from experiments import ROOT, spread, test_set
 
 from onmt_modular import TestSet, Translator, evaluate, publish
 from onmt_modular.evaluation.heat_map import draw_heat_map
@@ -18,6 +17,7 @@ from onmt_modular.evaluation.scores import Report, compare
 from onmt_modular.recipes.publishing.cards import write_description
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.editing import new_entry
+from tools.common import ROOT, spread, test_set
 
 ZOO = ROOT / "zoo"
 BASE, AUTO = "en-de/base", "en-de/auto"

@@ -15,7 +15,6 @@ from typing import Any
 
 import click
 import torch
-from peer_training import BACKBONE, Peer, padded
 from tabulate import tabulate
 
 from onmt_modular.formats.lines import read_pairs
@@ -29,6 +28,7 @@ from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.readers.pretrained import Pretrained
 from onmt_modular.weights.trans import initial_trans
+from tools.benchmarks.peers.fine_tuning import BACKBONE, Peer, padded
 
 WARM_UP = 1
 Step = Callable[[Sequence[Example]], object]

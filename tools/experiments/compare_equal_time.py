@@ -14,8 +14,6 @@ from pathlib import Path
 
 import click
 import torch
-from experiments import spread, test_set
-from peer_training import BACKBONE, Peer
 from tabulate import tabulate
 
 from onmt_modular import Translator
@@ -34,6 +32,8 @@ from onmt_modular.weights.architecture import Arrays
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.module import Module
 from onmt_modular.weights.trans import initial_trans
+from tools.benchmarks.peers.fine_tuning import BACKBONE, Peer
+from tools.common import spread, test_set
 
 EN_DE = Direction("en", "de")
 METHODS = ("Trans", "full", "LoRA")

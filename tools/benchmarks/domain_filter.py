@@ -6,16 +6,16 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import build_law_pool
 import click
 import numpy as np
-import peer_domain as peers
-from experiments import ROOT, SCRIPTS, filter_scores, measured
 from tabulate import tabulate
 
 from onmt_modular import filter_domain
 from onmt_modular.formats.lines import line_writer, read_lines
 from onmt_modular.hardware import available_cores
+from tools.benchmarks.peers import domain_filter as peers
+from tools.common import ROOT, SCRIPTS, filter_scores, measured
+from tools.data import build_law_pool
 
 TUNED = ("law", "medical", "it", "bible", "captions", "conversation")
 UNTUNED = ("koran", "games", "news")

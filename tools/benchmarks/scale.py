@@ -15,12 +15,12 @@ from xml.sax.saxutils import escape
 
 import click
 import yaml
-from experiments import SCRIPTS, measured
 from tabulate import tabulate
 
 from onmt_modular.export.composing import composed_folder
 from onmt_modular.formats.lines import Pair, line_writer, read_pairs
 from onmt_modular.zoo.catalog import ZooCatalog
+from tools.common import SCRIPTS, measured
 
 MODEL, OURS = "en-de/base", SCRIPTS / "onmt_modular"
 SMALL = {"backbone": "random", "hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3}

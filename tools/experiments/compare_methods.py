@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 import yaml
-from experiments import ROOT, spread, test_set, train
 from tabulate import tabulate
 
 from onmt_modular import Translator
 from onmt_modular.evaluation.scores import compare
 from onmt_modular.weights.checkpoint import Checkpoint
+from tools.common import ROOT, spread, test_set, train
 
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "RD": ("rd", {}),

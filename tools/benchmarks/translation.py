@@ -19,7 +19,6 @@ from pathlib import Path
 
 import click
 import requests
-from experiments import ROOT, SCRIPTS, measured, served
 from sacrebleu import BLEU
 from tabulate import tabulate
 
@@ -34,6 +33,7 @@ from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module import Module
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.models import is_zoo_name, model_languages
+from tools.common import ROOT, SCRIPTS, measured, served
 
 BEAM = 4
 SHORT_CHARACTERS, LINES_IN_A_PARAGRAPH = 24, 40
@@ -90,7 +90,7 @@ def onmt_translate(job: Job, *more: str, **variables: str) -> float:
 
 
 def stock_onmt_translate(job: Job) -> float:
-    from peer_stock import write_stock_checkpoint
+    from tools.benchmarks.peers.stock_checkpoint import write_stock_checkpoint
 
     stock = Job(str(job.source.with_name("stock.pt")), job.source.with_name("pieces"), job.output)
     tokenizer = write_stock_checkpoint(job.model, Path(stock.model))

@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from experiments import train
-from peer_training import BACKBONE
 from tabulate import tabulate
 
 from onmt_modular.formats.lines import line_writer, read_lines
@@ -21,6 +19,8 @@ from onmt_modular.text.tokenizers.segmenters import SentencePiece
 from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.new_backbone import MODEL_OPTIONS
 from onmt_modular.weights.readers.pretrained import Pretrained
+from tools.benchmarks.peers.fine_tuning import BACKBONE
+from tools.common import train
 
 SIZES = {
     "small": {"hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3},

@@ -13,8 +13,6 @@ from pathlib import Path
 import click
 import ctranslate2
 import torch
-from compare_alignments import ENGLISH, GERMAN, MULTILINGUAL
-from peer_training import padded
 from transformers import BertConfig, EncoderDecoderConfig, EncoderDecoderModel
 
 from onmt_modular.export.spec import write_model
@@ -28,6 +26,8 @@ from onmt_modular.training.recipe import Recipe
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.alignment_model import Berts, alignment_model
 from onmt_modular.weights.whole_model import WholeModel
+from tools.benchmarks.peers.fine_tuning import padded
+from tools.experiments.compare_alignments import ENGLISH, GERMAN, MULTILINGUAL
 
 DIRECTION = Direction("en", "de")
 SENTENCES, BEAM = 64, 4

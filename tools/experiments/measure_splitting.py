@@ -7,7 +7,6 @@ from pathlib import Path
 from unittest import mock
 
 import click
-from experiments import test_set
 from sacrebleu import corpus_bleu
 from tabulate import tabulate
 
@@ -17,6 +16,7 @@ from onmt_modular.export.composing import composed_folder
 from onmt_modular.text.normalizing import clean
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.zoo.catalog import ZooCatalog
+from tools.common import test_set
 
 LINES, SHORT_CHARACTERS = 50, 100
 

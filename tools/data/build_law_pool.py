@@ -1,15 +1,14 @@
 """The pool for yaml_configs/decremental/en-zh-law.yaml: 27% law, and 10% of all pairs spoilt.
 
-Usage: python tools/build_law_pool.py data/en-zh runs/law-pool
+Usage: python -m tools.data.build_law_pool data/en-zh runs/law-pool
 """
 
 import random
 import sys
 from pathlib import Path
 
-from spoiling import spoil
-
 from onmt_modular.formats.lines import line_writer, read_pairs
+from tools.data.corruption import spoil
 
 OTHERS = ("it", "news", "conversation", "medical", "games")
 LAW_SHARE, SPOILT_SHARE, VALID_PAIRS = 0.27, 0.1, 250

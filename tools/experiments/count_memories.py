@@ -1,6 +1,6 @@
 """Count the memory files that are read, refused and misread, against independent readers.
 
-    python tools/count_memories.py FILE_OR_FOLDER...
+    python -m tools.experiments.count_memories FILE_OR_FOLDER...
 
 The readers are GNU msgfmt with Python's gettext for PO, and translate-toolkit for TMX and XLIFF.
 To count for another release, put its checkout first on PYTHONPATH.

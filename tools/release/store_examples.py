@@ -13,11 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-from experiments import train
 
 from onmt_modular import TestSet, Translator, evaluate, export_model, filter_domain, publish
 from onmt_modular.formats.lines import line_writer
 from onmt_modular.weights.checkpoint import Checkpoint
+from tools.common import train
 
 WORDS = {
     "red": "rot",

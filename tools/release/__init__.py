@@ -1,0 +1,1 @@
+"""Scripts that rebuild the generated files in this repository."""
