@@ -9,7 +9,6 @@ from ctranslate2.specs.common_spec import LayerNormSpec
 
 from onmt_modular.export.full_layers import with_full_layers
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
-from onmt_modular.weights.alignment_model import is_alignment_model
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights, map_tied, under
 
 _ACTIVATIONS = {
@@ -21,7 +20,7 @@ _ACTIVATIONS = {
 
 
 def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantization: str) -> None:
-    if is_alignment_model(weights.arrays):
+    if weights.architecture.kind == "alignment":
         weights = with_full_layers(weights)
     architecture, arrays = weights.architecture, weights.arrays
     spec = specs.TransformerSpec.from_config(

@@ -160,4 +160,5 @@ def _architecture(
         gated=False,
         attention_scale=(source.width // heads) ** -0.5,
         max_positions=min(bert.config["max_position_embeddings"] for bert in (source, target)),
+        kind="alignment",
     )

@@ -29,6 +29,7 @@ Array = NDArray[np.float32]
 Arrays = dict[str, Array]
 Value = TypeVar("Value")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+ModelKind = Literal["transformer", "alignment"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Architecture:
     relative_max_distance: int | None = None  # of the buckets of `relative_bias`
     embedding_scale: float = 1.0
     output_scale: float = 1.0
+    kind: ModelKind = "transformer"  # `alignment` is the model that is built from BERTs
 
     @property
     def depths(self) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -10,7 +11,7 @@ from safetensors.numpy import load, save
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
-from onmt_modular.weights.architecture import Architecture, Weights
+from onmt_modular.weights.architecture import Architecture, Arrays, ModelKind, Weights
 
 DESCRIPTION, ARRAYS = "backbone.json", "backbone.safetensors"
 _VERSION = 1
@@ -49,7 +50,7 @@ class WholeModel:
         stored_as = {name: owners.setdefault(id(arrays[name]), name) for name in sorted(arrays)}
         description = {
             "format_version": _VERSION,
-            "architecture": asdict(self.trained.architecture),
+            "architecture": _describe_architecture(self.trained.architecture),
             "tied": {name: owner for name, owner in stored_as.items() if name != owner},
             "tokenizers": [[asdict(key), asdict(value)] for key, value in self.settings.items()],
             "translated": [asdict(direction) for direction in self.translated],
@@ -68,10 +69,21 @@ class WholeModel:
         settings = {Direction(**k): TokenizerSettings(**v) for k, v in description["tokenizers"]}
         file_names = {file for each in settings.values() for file in each.file_names}
         return cls(
-            Weights(Architecture(**description["architecture"]), arrays),
+            Weights(_read_architecture(description["architecture"], arrays), arrays),
             settings,
             {file: read(file) for file in file_names},
             description["vocabulary"],
             description["source_vocabulary"],
             [Direction(**direction) for direction in description["translated"]],
         )
+
+
+def _describe_architecture(architecture: Architecture) -> dict[str, Any]:
+    """Return the stored fields. Version 1 has no `kind`, and its first readers would refuse one."""
+    return {name: value for name, value in asdict(architecture).items() if name != "kind"}
+
+
+def _read_architecture(fields: dict[str, Any], arrays: Arrays) -> Architecture:
+    """Restore the `kind` too: in version 1, only the alignment model has a prediction head."""
+    kind: ModelKind = "alignment" if "decoder.head.dense.weight" in arrays else "transformer"
+    return Architecture(**fields, kind=kind)
