@@ -13,10 +13,10 @@ _FULL_INSTALL = "Run `pip install .` in the onmt-modular folder for the full ins
 _WHERE_OPENNMT_RUNS = "It comes with the full install on Python 3.11; see docs/installing.md."
 # The packages that some installs lack, by import name: the package's name, and how to get it.
 _OPTIONAL_PACKAGES = {
-    "matplotlib": ("matplotlib", _FULL_INSTALL),
+    "matplotlib": ("matplotlib", "Run `pip install matplotlib`."),
     "scipy": ("SciPy", _FULL_INSTALL),
     "torch": ("PyTorch", _FULL_INSTALL),
-    "transformers": ("transformers", _FULL_INSTALL),
+    "transformers": ("transformers", "Run `pip install transformers`."),
     "onmt": ("OpenNMT-py", _WHERE_OPENNMT_RUNS),
     "pyonmttok": ("pyonmttok", _WHERE_OPENNMT_RUNS),
     "distributed": ("Dask", 'Run `pip install "dask[distributed]"`.'),

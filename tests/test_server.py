@@ -12,7 +12,7 @@ import requests
 from helpers import PLAIN, PLAIN_IN_GERMAN, SCRIPTS, is_close
 
 from onmt_modular import ModularError, Translator
-from onmt_modular.app.batcher import Batcher
+from onmt_modular.app.server.batcher import Batcher
 
 LAW = "The Member States shall notify the Commission of the measures referred to in Article 4."
 

@@ -12,7 +12,10 @@ from onmt_modular.zoo import downloads
 from onmt_modular.zoo.hosts import Host, parse_host
 from onmt_modular.zoo.index import INDEX_FILE, File, Listing, parse_index
 
-BUILT_IN = Path(__file__).parent / "builtin"
+# A wheel holds a copy of the repository's zoo/, which setup.py puts there.
+_IN_WHEEL = Path(__file__).parent / "builtin"
+_IN_REPOSITORY = Path(__file__).parents[2] / "zoo"
+BUILT_IN = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_REPOSITORY
 
 
 class Place(Protocol):

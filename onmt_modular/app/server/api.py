@@ -16,7 +16,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from onmt_modular.app.batcher import Batcher
+from onmt_modular.app.server.batcher import Batcher
 from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.formats.lines import lines_in
 from onmt_modular.hardware import available_cores
