@@ -47,7 +47,7 @@ EN_DE = Direction("en", "de")
 AWKWARD = st.sampled_from(
     [*" \t\r\f\x85\u2028\u200b\uffe8▁ñÄ日", "</s>", "{x}", "%s", "X1", "<b>", ". "]
 )
-CHARACTERS = st.characters(pipeline="utf-8", exclude_characters="\n\0\ufeff")
+CHARACTERS = st.characters(codec="utf-8", exclude_characters="\n\0\ufeff")
 LINES = st.lists(st.sampled_from(WORDS) | AWKWARD | CHARACTERS, max_size=12).map("".join)
 CELLS = st.text(st.sampled_from([*"ab ü日<>&\"'\\,;#"]), min_size=1).map(lambda text: f"w{text}w")
 
