@@ -98,7 +98,7 @@ def as_tsv(pairs):
 def test_a_memory_gives_its_pairs_back(folder, save, pairs):
     path = folder / save.__name__.replace("_", ".")
     path.write_text(save(pairs), encoding="utf-8")
-    with mock.patch("onmt_modular.formats.memories.po._LINES_AT_ONCE", 4):
+    with mock.patch("onmt_modular.formats.po._LINES_AT_ONCE", 4):
         assert list(reader.read_pairs(*pair_files(path, None, ("en", "de")))) == pairs
 
 

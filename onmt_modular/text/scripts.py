@@ -8,3 +8,8 @@ _TIBETAN = "\u0f00-\u0fff"
 _BURMESE = "\u1000-\u109f"
 _KHMER = "\u1780-\u17ff"
 UNSPACED = CJK + _THAI_AND_LAO + _TIBETAN + _BURMESE + _KHMER
+# The same scripts by their Unicode property, for the `regex` package. This leaves out the
+# punctuation and the full-width digits that they share with other scripts.
+UNSPACED_BY_PROPERTY = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+)
