@@ -83,7 +83,7 @@ def test_a_long_row_of_a_table_is_refused_or_marked(tmp_path):
 
 
 def test_a_po_file_is_not_held_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("onmt_modular.formats.memories.po._LINES_AT_ONCE", 300)
+    monkeypatch.setattr("onmt_modular.formats.po._LINES_AT_ONCE", 300)
     monkeypatch.setattr("onmt_modular.formats.lines._BLOCK_BYTES", 3000)
     peaks = []
     for entries in (300, 300, 3000):
@@ -97,7 +97,7 @@ def test_a_po_file_is_not_held_in_memory(tmp_path, monkeypatch):
 
 
 def test_later_parts_of_a_po_file_know_its_plural_forms(tmp_path, monkeypatch):
-    monkeypatch.setattr("onmt_modular.formats.memories.po._LINES_AT_ONCE", 2)
+    monkeypatch.setattr("onmt_modular.formats.po._LINES_AT_ONCE", 2)
     header = 'msgid ""\nmsgstr "Language: pl\\nPlural-Forms: nplurals=3; plural=n%3;\\n"\n\n'
     entry = 'msgid "a{}"\nmsgid_plural "b"\nmsgstr[0] "x"\nmsgstr[1] "y"\nmsgstr[2] "z"\n\n'
     (tmp_path / "a.po").write_text(header + "".join(map(entry.format, range(3))))

@@ -4,16 +4,16 @@ from onmt_modular.storage.atomic import (
     atomic_folder,
     atomic_write,
     atomic_writes,
-    errors_naming,
-    locked_folder,
     remove_folder,
     scratch_folder,
     sync,
 )
 from onmt_modular.storage.contents import file_crc32, file_sha256, read_json
+from onmt_modular.storage.locks import locked_folder
 from onmt_modular.storage.paths import (
     StrPath,
     cache_folder,
+    errors_naming,
     refuse_clashes,
     refuse_overwriting,
     without_home,

@@ -10,17 +10,20 @@ from isal import isal_zlib
 from onmt_modular.errors import ModularError
 from onmt_modular.storage.paths import StrPath
 
-_BLOCK_BYTES = 1 << 18  # stays in the processor's cache between the read and the sum
+# A block of this size stays in the processor's cache between the read and the checksum.
+_BLOCK_BYTES = 256 << 10
 
 
 def file_sha256(path: StrPath) -> str:
+    """Return a file's SHA-256 in hexadecimal."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_crc32(path: StrPath) -> int:
-    """A checksum against accidents only, which is fast enough to take at every start."""
-    checksum, buffer = 0, memoryview(bytearray(_BLOCK_BYTES))
+    """Return a file's CRC-32. It detects accidents only, but is fast enough for every start."""
+    checksum = 0
+    buffer = memoryview(bytearray(_BLOCK_BYTES))
     with open(path, "rb", buffering=0) as file:
         while size := file.readinto(buffer):
             checksum = isal_zlib.crc32(buffer[:size], checksum)

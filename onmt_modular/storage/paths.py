@@ -1,9 +1,10 @@
-"""The cache's place, and checks that an output is no input and no other output."""
+"""Find the cache, name paths in messages, and refuse outputs that would overwrite inputs."""
 
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 from typing import IO, Any
@@ -15,23 +16,38 @@ from onmt_modular.errors import ModularError
 StrPath = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
+# On POSIX systems these paths stand for files that the process already has open.
+_OPEN_FILE_PREFIXES = ("/dev/std", "/dev/fd/")
 
 
 def cache_folder() -> Path:
+    """Return the folder for downloads and composed models."""
     return Path(os.environ.get("ONMT_MODULAR_CACHE") or platformdirs.user_cache_dir("onmt-modular"))
 
 
 def without_home(name: str) -> str:
-    """Write a path below the home folder with `~`, so that it does not name its user."""
-    path, home = Path(name), Path(os.path.realpath(os.path.expanduser("~")))
+    """Return the path with `~` for the home folder, so that it does not name its user."""
+    path = Path(name)
+    home = Path(os.path.realpath(os.path.expanduser("~")))
     if home.name and path.is_relative_to(home):
         return f"~/{path.relative_to(home).as_posix()}"
     return name
 
 
+@contextmanager
+def errors_naming(place: StrPath) -> Iterator[None]:
+    """Add a place to an error that names no file, such as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = os.fspath(place)
+        raise
+
+
 def is_stream(path: StrPath) -> bool:
-    """Whether the path stands for a file that is already open, and so is never replaced."""
-    return path == STANDARD_STREAM or os.fspath(path).startswith(("/dev/std", "/dev/fd/"))
+    """Return whether the path stands for an open file, which must never be replaced."""
+    return path == STANDARD_STREAM or os.fspath(path).startswith(_OPEN_FILE_PREFIXES)
 
 
 def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath]) -> None:
@@ -44,17 +60,11 @@ def refuse_clashes(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath |
 
     `inputs` is consumed only if an output exists, so it may be a slow generator.
     """
-    written = [(path, _identity(path, sys.stdout)) for path in outputs if path]
-    for (first, first_file), (second, second_file) in combinations(written, 2):
-        if is_stream(first) and is_stream(second):  # `2>&1` loses nothing
-            is_same = first == second
-        elif first_file or second_file:
-            is_same = first_file == second_file
-        else:
-            is_same = _is_same_new_file(first, second)
-        if is_same:
+    written = [path for path in outputs if path]
+    for first, second in combinations(written, 2):
+        if _is_same_output(first, second):
             raise ModularError(f"Two outputs would be written to {second}. Name another file.")
-    existing = {file: path for path, file in written if file}
+    existing = {file: path for path in written if (file := _identity(path, sys.stdout))}
     if not existing:
         return
     for path in filter(None, inputs):
@@ -65,7 +75,7 @@ def refuse_clashes(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath |
 
 
 def _identity(path: StrPath, standard: IO[Any]) -> tuple[int, int] | None:
-    """Return the device and inode of a regular file."""
+    """Return a regular file's device and inode, or None. `-` stands for `standard`."""
     try:
         # Writing resolves `missing/../name` as `realpath` does, where `stat` alone would fail.
         place = standard.fileno() if path == STANDARD_STREAM else os.path.realpath(path)
@@ -75,7 +85,14 @@ def _identity(path: StrPath, standard: IO[Any]) -> tuple[int, int] | None:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def _is_same_new_file(first: StrPath, second: StrPath) -> bool:
+def _is_same_output(first: StrPath, second: StrPath) -> bool:
+    if is_stream(first) and is_stream(second):  # joining them with `2>&1` loses nothing
+        return first == second
+    first_file = _identity(first, sys.stdout)
+    second_file = _identity(second, sys.stdout)
+    if first_file or second_file:
+        return first_file == second_file
+    # Neither is a regular file yet. A device, such as the null device, may take both outputs.
     place = os.path.realpath(first)
     return place == os.path.realpath(second) and not os.path.exists(place)
 

@@ -1,4 +1,8 @@
-"""`onmt_modular`. Commands parse, call the library and print; each imports what it needs."""
+"""The `onmt_modular` command line.
+
+A command parses its arguments, calls the library and prints. It imports the library only when it
+runs, so that the others start fast.
+"""
 
 import atexit
 import gc
@@ -7,6 +11,9 @@ import click
 
 from onmt_modular.app.cli import filters, models, zoo
 from onmt_modular.errors import exit_on_error
+
+# Sweeps over freshly imported libraries slow short commands, so the collector runs less often.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -20,13 +27,13 @@ def command() -> None:
 
 
 for module in (models, filters, zoo):
-    for each in module.COMMANDS:
-        command.add_command(each)
+    for subcommand in module.COMMANDS:
+        command.add_command(subcommand)
 
 
 def main() -> None:
-    # The collector's sweeps over freshly imported libraries, and at exit, slow short commands.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    """Run the command that `sys.argv` names."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # this skips the last sweep, at exit
     with exit_on_error():
         command()

@@ -8,6 +8,8 @@ from typing import Any
 import click
 
 from onmt_modular.app.cli import options
+from onmt_modular.app.cli.pair_command import PairCommand
+from onmt_modular.errors import require
 from onmt_modular.formats.lines import STANDARD_STREAM, line_writer
 from onmt_modular.hardware import use_huge_pages
 from onmt_modular.storage import refuse_clashes
@@ -19,8 +21,10 @@ from onmt_modular.zoo.catalog import ZooCatalog
 @click.option("--backbone", default="google-t5/t5-small")
 def demo(steps: int, backbone: str) -> None:
     """Filter, train, export and translate on a small sample; print BLEU before and after."""
+    require("torch", "The demo")
     from onmt_modular.recipes.demo import run_demo
 
+    use_huge_pages()
     click.echo(run_demo(backbone, steps))
 
 
@@ -64,7 +68,7 @@ def export(model: str, output: str, **settings: Any) -> None:
     click.echo(output)
 
 
-@click.command(cls=options.PairCommand)
+@click.command(cls=PairCommand)
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @options.tests(required=True)
 @click.option("--json", "json_path", metavar="FILE", help="Write the scores as JSON too.")
@@ -84,14 +88,16 @@ def evaluate(
     from onmt_modular.export.composing import model_files
     from onmt_modular.formats.memories import member_files
 
+    if heat_map:
+        require("matplotlib", "--heat-map")
     use_huge_pages()
     catalog = ZooCatalog(settings["zoos"])
-    texts = member_files(*(path for test in tests for path in test[1:]))
-    needed = (
+    test_files = member_files(*(path for test in tests for path in test[1:]))
+    files_of_models = (
         file for model in models for file in model_files(model, catalog, settings["backbone"])
     )
-    refuse_clashes([STANDARD_STREAM], texts)
-    refuse_clashes([json_path, heat_map], chain(texts, needed))
+    refuse_clashes([STANDARD_STREAM], test_files)
+    refuse_clashes([json_path, heat_map], chain(test_files, files_of_models))
     test_sets = options.read_tests(tests, models[0], encoding)
     report = scores.evaluate(models, test_sets, **settings)
     click.echo(report, err=json_path == STANDARD_STREAM)
@@ -119,10 +125,11 @@ def evaluate(
 @options.zoos
 def align(**settings: Any) -> None:
     """Link each source word to its most correlated target word, in Pharaoh format."""
+    require("torch", "Word alignment")
     from onmt_modular.evaluation.align_files import align_files
 
-    for name, rate in align_files(**settings).items():
-        click.echo(f"{name}: {rate}", err=settings["output"] == STANDARD_STREAM)
+    for setting, error_rate in align_files(**settings).items():
+        click.echo(f"{setting}: {error_rate}", err=settings["output"] == STANDARD_STREAM)
 
 
 @click.command()

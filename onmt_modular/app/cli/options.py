@@ -1,8 +1,6 @@
-"""Options that several commands share."""
+"""The options and arguments that several commands share, as click decorators."""
 
-import os
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,8 +9,6 @@ from onmt_modular.weights.exported import QUANTIZATIONS
 
 if TYPE_CHECKING:
     from onmt_modular.evaluation.scores import TestSet
-
-_BETWEEN_PATHS = "\0"  # no argument can hold it
 
 zoos = click.option(
     "--zoo",
@@ -36,6 +32,7 @@ quantization = click.option(
 
 
 def languages(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --src-lang and --tgt-lang."""
     for flag in ("--tgt-lang", "--src-lang"):
         option = click.option(flag, metavar="CODE", help="Where files and model do not say.")
         function = option(function)
@@ -59,51 +56,14 @@ def corpus(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def one_or_list(words: Sequence[str]) -> str | list[str] | None:
-    return list(words) if len(words) > 1 else next(iter(words), None)
-
-
-class PairCommand(click.Command):
-    """Lets one or more memories follow `--test NAME` and `--data`, in place of two files."""
-
-    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        from onmt_modular.formats.memories import is_memory, may_be_lines
-
-        # A click option takes a fixed number of words, so a list passes through it as one word.
-        filled: list[str] = []
-        at = 0
-        while at < len(arguments):
-            is_pair = filled[-2:-1] == ["--test"] or filled[-1:] == ["--data"]
-            words = [arguments[at]]
-            if is_pair and is_memory(words[0]):
-                words += takewhile(_holds_memories, arguments[at + 1 :])
-                are_lines = len(words) == 2 and all(map(may_be_lines, words))
-                filled += words if are_lines else [_BETWEEN_PATHS.join(words)] * 2
-            else:
-                filled += words
-            at += len(words)
-        rest = super().parse_args(context, filled)
-        context.params = {name: _with_lists(value) for name, value in context.params.items()}
-        return rest
-
-
-def _holds_memories(word: str) -> bool:
-    """Tell a further memory from an option or from a model, which may be a folder too."""
-    from onmt_modular.formats.memories.members import is_memory, memories_in
-
-    if os.path.isdir(word):
-        return any(memories_in(word))
-    return not word.startswith("-") and is_memory(word)
-
-
-def _with_lists(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_with_lists, value))
-    if isinstance(value, str) and _BETWEEN_PATHS in value:
-        return value.split(_BETWEEN_PATHS)
-    return value
+    """Return None for no words, the word itself for one, and a list for several."""
+    if len(words) > 1:
+        return list(words)
+    return words[0] if words else None
 
 
 def read_tests(given: Sequence[tuple[str, str, str]], model: str, encoding: str) -> list["TestSet"]:
+    """Read the sets given with --test. The model's languages pick the sides of a memory."""
     from onmt_modular.evaluation.scores import TestSet
     from onmt_modular.formats.memories import UNKNOWN, is_memory
     from onmt_modular.zoo.models import model_languages
@@ -113,6 +73,7 @@ def read_tests(given: Sequence[tuple[str, str, str]], model: str, encoding: str)
 
 
 def tests(required: bool) -> Any:
+    """Return the --test option. Its command must be a `PairCommand`."""
     return click.option(
         "--test",
         "tests",
@@ -125,7 +86,7 @@ def tests(required: bool) -> Any:
 
 
 def translator(function: Callable[..., None]) -> Callable[..., None]:
-    """The keyword arguments of `Translator`."""
+    """Add the options that are keyword arguments of `Translator`."""
     for option in (
         zoos,
         backbone,

@@ -1,4 +1,4 @@
-"""`onmt_modular zoo`."""
+"""The `onmt_modular zoo` commands, which list, fetch and publish modules."""
 
 import re
 from typing import Any
@@ -6,11 +6,13 @@ from typing import Any
 import click
 
 from onmt_modular.app.cli import options
+from onmt_modular.app.cli.pair_command import PairCommand
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import CARD, DESCRIPTION
 
 Zoos = tuple[str, ...]
 name_argument = click.argument("name")
+_CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # all but the line feed
 
 
 @click.group()
@@ -24,15 +26,10 @@ def list_entries(zoos: Zoos) -> None:
     """Show the entries of all zoos in use."""
     from tabulate import tabulate
 
-    rows = [
-        (
-            name,
-            f"{sum(f.size for f in e.listing.files.values()) / 1e6:.1f}",
-            e.place,
-            e.listing.summary,
-        )
-        for name, e in ZooCatalog(zoos).entries(refresh=True).items()
-    ]
+    rows = []
+    for name, entry in ZooCatalog(zoos).entries(refresh=True).items():
+        megabytes = sum(file.size for file in entry.listing.files.values()) / 1e6
+        rows.append((name, f"{megabytes:.1f}", entry.place, entry.listing.summary))
     _show(tabulate(rows, ["name", "MB", "zoo", "summary"], disable_numparse=True))
 
 
@@ -61,7 +58,7 @@ def get(name: str, quantization: str, backbone: str | None, zoos: Zoos) -> None:
     click.echo(composed_folder(name, catalog, quantization, backbone))
 
 
-@zoo.command(cls=options.PairCommand)
+@zoo.command(cls=PairCommand)
 @click.argument("model", metavar="CHECKPOINT")
 @click.option("--name", required=True, help="Such as en-de/law.")
 @click.option("--zoo", metavar="DIR", help="The zoo's folder. Default: your own zoo.")
@@ -92,8 +89,11 @@ def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
     from onmt_modular.recipes.publishing import maintenance
 
     catalog = ZooCatalog(zoos)
-    places = catalog.places[: len(zoos)] or catalog.places
-    for name in names or sorted({name for place in places for name in place.listings(True)}):
+    if not names:
+        # The catalog lists the zoos that were named first.
+        places = catalog.places[: len(zoos)] if zoos else catalog.places
+        names = tuple(sorted({name for place in places for name in place.listings(refresh=True)}))
+    for name in names:
         click.echo(maintenance.verify(name, zoos, backbone))
 
 
@@ -109,8 +109,8 @@ def remove(name: str, cache_only: bool, zoos: Zoos) -> None:
 
 
 def _show(text: str) -> None:
-    """A stranger's text must not control the terminal."""
-    click.echo(re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text.rstrip()))
+    """Print text from a zoo without its control characters, which could steer the terminal."""
+    click.echo(_CONTROL_CHARACTERS.sub(" ", text.rstrip()))
 
 
 COMMANDS = (zoo,)

@@ -1,4 +1,4 @@
-"""Joins the requests that wait for the same model into one call."""
+"""Dynamic batching: join the requests that wait for the same model into one call."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,7 +9,10 @@ _Waiting = tuple[list[str], "asyncio.Future[list[str]]"]
 
 
 class Batcher:
-    """Nothing waits for a timer: requests gather only while every slot is busy."""
+    """Run up to `slots` calls of `translate` at once, and batch the requests that wait for a slot.
+
+    There is no timer, so a request to an idle server starts at once.
+    """
 
     def __init__(self, translate: Translate, slots: int) -> None:
         self._translate = translate
@@ -18,15 +21,18 @@ class Batcher:
         self._tasks: set[asyncio.Task[None]] = set()  # the event loop holds them only weakly
 
     async def translate(self, lines: list[str], model: str) -> list[str]:
+        """Return the translations of `lines`, which may share a batch with other requests."""
         reply: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
         if model not in self._waiting:
-            task = asyncio.create_task(self._run(model))
+            task = asyncio.create_task(self._translate_waiting(model))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         self._waiting.setdefault(model, []).append((lines, reply))
+        # A cancelled request must leave its future open, because the batch will still set it.
         return await asyncio.shield(reply)
 
-    async def _run(self, model: str) -> None:
+    async def _translate_waiting(self, model: str) -> None:
+        """Wait for a slot, then translate all that has gathered for the model by then."""
         async with self._slots:
             requests = self._waiting.pop(model)
             joined = [line for lines, _ in requests for line in lines]

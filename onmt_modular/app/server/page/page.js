@@ -11,15 +11,18 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-async function call(path, body) {
+// Return the reply to a POST of `body`, or to a GET if there is none.
+async function callApi(path, body) {
   const headers = { "Content-Type": "application/json" };
-  const reply = await fetch(path, body && { method: "POST", headers, body: JSON.stringify(body) });
+  const options = body ? { method: "POST", headers, body: JSON.stringify(body) } : {};
+  const reply = await fetch(path, options);
   const content = await reply.json();
   if (!reply.ok) throw new Error(content.detail);
   return content;
 }
 
-function show(lines, names, replies) {
+// Fill the table with a row for each line and a column for each model.
+function showResults(lines, names, replies) {
   const header = ["Source", ...names].map((name) => element("th", { scope: "col" }, name));
   const rows = lines.map((line, at) => {
     const cells = replies.map(({ translations, models: used }, column) => {
@@ -39,8 +42,8 @@ form.addEventListener("submit", async (event) => {
   status.textContent = "Translating…";
   try {
     if (!names.length) throw new Error("Pick at least one module.");
-    const asked = names.map((model) => call("api/translate", { model, text: lines }));
-    show(lines, names, await Promise.all(asked));
+    const asked = names.map((model) => callApi("api/translate", { model, text: lines }));
+    showResults(lines, names, await Promise.all(asked));
     status.textContent = "";
   } catch (error) {
     results.replaceChildren();
@@ -54,8 +57,9 @@ text.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) button.click();
 });
 
-const offered = (await call("api/models")).models;
+const offered = (await callApi("api/models")).models;
 offered.forEach(({ name, summary }, at) => {
+  // The first two models start checked, if they translate in the same direction.
   const checked = at < 2 && name.split("/")[0] === offered[0].name.split("/")[0];
   const box = element("input", { type: "checkbox", value: name, checked });
   models.append(element("label", { title: summary }, box, ` ${name}`));
