@@ -21,7 +21,7 @@ LIMITS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "ATEN_CPU_CAPABILITY")
 PRODUCTS = """
 import json, torch
 from onmt_modular.nn.precision import best_precision
-from onmt_modular.nn.products import constant_product
+from onmt_modular.nn.prepacked import prepacked_product
 
 torch.manual_seed(0)
 precision, errors = best_precision(torch.device("cpu")), []
@@ -29,7 +29,7 @@ precision, errors = best_precision(torch.device("cpu")), []
 for make in (torch.randn, torch.ones, lambda *shape: torch.randn(shape).sign()):
     weight, bias, rows = make(48, 256), make(48), make(33, 256)
     exact = rows @ weight.T + bias
-    found = constant_product(weight, bias, precision)(rows)
+    found = prepacked_product(weight, bias, precision)(rows)
     errors.append(float((found - exact).norm() / exact.norm()))
 print(json.dumps([precision, errors]))
 """

@@ -1,1 +1,1 @@
-"""One Transformer stack in torch, the modular model on it, and its loss."""
+"""The one Transformer stack in torch, the modular model built on it, and its losses."""

@@ -1,4 +1,11 @@
-"""MoNMT's Gram-matrix loss, which draws Trans's output towards Enc's reading of the target."""
+"""MoNMT's Gram-matrix loss, which draws Trans's output towards Enc's encoding of the target.
+
+    A = Trans(Enc(x))    [Ls, d]
+    B = Enc(y)           [Lt, d]
+    loss = |A'A - B'B|^2 / (4 Ls Lt d^2)
+
+The Gram matrices A'A and B'B are [d, d] whatever the lengths, so no word alignment is needed.
+"""
 
 import torch
 from torch import Tensor
@@ -7,22 +14,25 @@ from onmt_modular.nn.layout import Layout
 
 
 def gram_loss(source: tuple[Layout, Tensor], target: tuple[Layout, Tensor]) -> Tensor:
-    """The sum over sentences of |A'A - B'B|^2 / (4 Ls Lt d^2), for A [Ls, d] and B [Lt, d].
+    """Return the loss, summed over sentences. Each side is a layout and its [rows, d] states.
 
-    It is computed as |AA'|^2 - 2 |AB'|^2 + |BB'|^2, whose matrices are L by L and not d by d.
-    Both layouts hold the same sentences in the same groups.
+    The square is computed as |AA'|^2 - 2 |AB'|^2 + |BB'|^2, whose matrices are L by L and not
+    d by d. Both layouts must hold the same sentences in the same groups.
     """
     losses = []
-    for (a, source_lengths), (b, target_lengths) in zip(
-        _groups(*source), _groups(*target), strict=True
-    ):
-        squares = [(x @ y.mT).square().sum((1, 2)) for x, y in ((a, a), (a, b), (b, b))]
+    groups = zip(_padded_groups(*source), _padded_groups(*target), strict=True)
+    for (a, source_lengths), (b, target_lengths) in groups:
+        aa, ab, bb = _squared_norm(a @ a.mT), _squared_norm(a @ b.mT), _squared_norm(b @ b.mT)
         scale = 4.0 * source_lengths * target_lengths * a.shape[2] ** 2
-        losses.append((squares[0] - 2 * squares[1] + squares[2]) / scale)
+        losses.append((aa - 2 * ab + bb) / scale)
     return torch.cat(losses).sum()
 
 
-def _groups(layout: Layout, rows: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """[sentences, longest, width] with zeros for padding, and the lengths."""
+def _squared_norm(matrices: Tensor) -> Tensor:
+    return matrices.square().sum((1, 2))
+
+
+def _padded_groups(layout: Layout, rows: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return each group's states, [sentences, longest, d] with zeros for padding, and lengths."""
     pairs = zip(layout.padded(rows.float()), layout.groups, strict=True)
     return [(padded * group.is_real[..., None], group.is_real.sum(1)) for padded, group in pairs]

@@ -1,4 +1,4 @@
-"""A Transformer layer, with the switches that CTranslate2 has. States are [rows, width]."""
+"""Transformer layers, with the variants that CTranslate2 has. States are [rows, width]."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from onmt_modular.nn.attention import Context
-from onmt_modular.nn.dropout import dropout_mask
+from onmt_modular.nn.dropout import DropoutRates, dropout_mask
 from onmt_modular.nn.parts import Norm, Parts
 from onmt_modular.nn.sparse import is_sparse, relu_feed_forward
 from onmt_modular.weights.architecture import Activation
@@ -18,55 +18,67 @@ _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "silu": functional.silu,
 }
+# The sparse path transposes weights that train at each call, which fewer rows do not repay.
 _FEWEST_SPARSE_ROWS = 128
+_NO_DROPOUT = DropoutRates()
 
 
 class Sublayer(nn.Module):
-    """A residual branch with its norm before it or after it."""
+    """A residual branch, with its norm before it (pre-norm) or after it (post-norm)."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         self.norm = Norm(parts["norm"])
         self.out = parts.linear("out")
         self._pre_norm = parts.architecture.pre_norm
-        self._dropout = parts.dropout
+        self._training_dropout = parts.dropout
+
+    @property
+    def dropout(self) -> DropoutRates:
+        return self._training_dropout if self.training else _NO_DROPOUT
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
         raise NotImplementedError
 
     def forward(self, states: Tensor, context: Context) -> Tensor:
         change = self.branch(self.norm(states) if self._pre_norm else states, context)
-        if self.training and self._dropout:
-            states = states.addcmul(change, dropout_mask(change, self._dropout))
+        if rate := self.dropout.hidden:
+            states = states.addcmul(change, dropout_mask(change, rate))
         else:
             states = states + change
         return states if self._pre_norm else self.norm(states)
 
 
 class SelfAttention(Sublayer):
+    """Attention to the positions of the same sentence."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.qkv = parts.linear("qkv")
         self.offsets = parts.linear("offsets") if parts["offsets"].arrays else None
-        self._attention_dropout = parts.attention_dropout
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
-        dropout = self._attention_dropout * self.training
         offsets = None if self.offsets is None else self.offsets.weight
-        return self.out(context.attend_self(self, self.qkv(states), dropout, offsets))
+        mixed = context.attend_self(self, self.qkv(states), self.dropout.attention, offsets)
+        return self.out(mixed)
 
 
 class CrossAttention(Sublayer):
+    """Attention from the target to the source."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.query = parts.linear("query")
         self.key_value = parts.linear("key_value")
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
-        return self.out(context.attend_source(self.key_value, self.query(states)))
+        mixed = context.attend_source(self.key_value, self.query(states), self.dropout.attention)
+        return self.out(mixed)
 
 
 class FeedForward(Sublayer):
+    """The position-wise feed-forward block, gated or plain."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.inner = parts.linear("inner")
@@ -76,25 +88,34 @@ class FeedForward(Sublayer):
         # Hardware with bf16 multiplies dense matrices too fast for sparsity to pay.
         self._suits_sparse = plain_relu and parts.device.type == "cpu" and parts.precision != "bf16"
         self.trained = parts.trains("inner.weight")
-        self.is_sparse: bool | None = None  # until the next call has looked
+        self.is_sparse: bool | None = None  # None makes the next call measure it
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
-        # Weights that train must be transposed for each call, which single positions do not repay.
-        if self._suits_sparse and not (self.trained and len(states) < _FEWEST_SPARSE_ROWS):
-            if self.is_sparse is None:
-                self.is_sparse = is_sparse(self.inner.product(states.detach()).relu())
-            if self.is_sparse:
-                return relu_feed_forward(states, self.inner, self.out)
+        rate = self.dropout.hidden
+        if self._takes_sparse_path(states):
+            return relu_feed_forward(states, self.inner, self.out, rate)
         hidden = self._activation(self.inner(states))
-        return self.out(hidden if self.gate is None else hidden * self.gate(states))
+        if self.gate is not None:
+            hidden = hidden * self.gate(states)
+        if rate:
+            hidden = hidden * dropout_mask(hidden, rate, hidden.dtype)
+        return self.out(hidden)
+
+    def _takes_sparse_path(self, states: Tensor) -> bool:
+        if not self._suits_sparse or (self.trained and len(states) < _FEWEST_SPARSE_ROWS):
+            return False
+        if self.is_sparse is None:
+            self.is_sparse = is_sparse(self.inner.product(states.detach()).relu())
+        return self.is_sparse
 
 
 class PredictionHead(nn.Module):
-    """BERT's last step before its output layer."""
+    """BERT's dense layer and norm before its output layer."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.dense, self.norm = parts.linear("dense"), Norm(parts["norm"])
+        self.dense = parts.linear("dense")
+        self.norm = Norm(parts["norm"])
         self._activation = _ACTIVATIONS[parts.architecture.activation]
 
     def forward(self, states: Tensor) -> Tensor:
@@ -115,11 +136,22 @@ class Layers(nn.ModuleList):
     def __init__(self, parts: Parts, indices: range) -> None:
         super().__init__()
         for index in indices:
-            found = ((name, kind, parts[f"{index}.{name}"]) for name, kind in _SUBLAYERS.items())
-            self.append(nn.ModuleDict({name: kind(own) for name, kind, own in found if own.arrays}))
+            layer = nn.ModuleDict()
+            for name, kind in _SUBLAYERS.items():
+                own = parts[f"{index}.{name}"]
+                if own.arrays:
+                    layer[name] = kind(own)
+            self.append(layer)
 
-    def forward(self, states: Tensor, context: Context) -> Tensor:
+    def forward(self, states: Tensor, context: Context, last: nn.Module | None = None) -> Tensor:
+        """Run every sublayer in turn, or stop after the `last` one."""
         for layer in self:
             for sublayer in layer.children():
                 states = sublayer(states, context)
+                if sublayer is last:
+                    return states
         return states
+
+    def cross_attentions(self) -> list[CrossAttention]:
+        """Return the cross-attention sublayers, lowest first."""
+        return [module for module in self.modules() if isinstance(module, CrossAttention)]

@@ -1,6 +1,6 @@
 """Sentences packed end to end as rows, so that matrix products do no work on padding.
 
-Only attention needs rectangles. It gets them group by group, each of sentences of like length.
+Only attention needs padded tensors. It gets one for each group of sentences of similar length.
 """
 
 from collections.abc import Sequence
@@ -16,11 +16,14 @@ from torch import Tensor
 _ROW_MULTIPLE = 16
 # Padded positions that cost as much as one more call of attention.
 _GROUP_COST = {"cpu": 128, "cuda": 8192}
+# Wider padding makes fewer groups, and a GPU gains more from that than a CPU.
 _PADDING_MULTIPLE = {"cpu": 16, "cuda": 64}
 
 
 @dataclass(frozen=True)
 class Group:
+    """Neighbouring sentences that are padded to one length for attention."""
+
     rows: slice  # its sentences' place among the packed rows
     gather: Tensor  # [sentences * longest] the row for each slot; padding repeats a real row
     real: Tensor  # [rows] the slots that are not padding
@@ -28,6 +31,8 @@ class Group:
 
 
 class Layout:
+    """Where each sentence of a batch lies among the packed rows, and in which group."""
+
     def __init__(
         self, lengths: Sequence[int], cuts: Sequence[int], device: torch.device, multiple: int = 1
     ) -> None:
@@ -35,7 +40,8 @@ class Layout:
 
         A group is padded to a `multiple` of positions.
         """
-        self.lengths, self._multiple = list(lengths), multiple
+        self.lengths = list(lengths)
+        self._multiple = multiple
         self.device = device
         self.tokens = sum(lengths)
         self.rows = _rounded_up(self.tokens, _ROW_MULTIPLE)
@@ -45,35 +51,41 @@ class Layout:
 
     @classmethod
     def evenly_padded(cls, lengths: Sequence[int], device: torch.device) -> "Layout":
-        """A sentence's padding, and so its rounding errors, follow from its own length alone."""
+        """Return a layout in which a sentence's padding depends on its own length alone.
+
+        Its rounding errors then do not depend on its neighbours.
+        """
         multiple = _PADDING_MULTIPLE[device.type]
         padded = [_rounded_up(length, multiple) for length in lengths]
         cuts = np.flatnonzero(np.diff(padded, prepend=0, append=0)).tolist()
         return cls(lengths, cuts, device, multiple)
 
     def pack(self, sentences: Sequence[Sequence[int]]) -> Tensor:
-        """[rows] of integers."""
+        """Pack ids or positions end to end: [rows]."""
         filler = [0] * (self.rows - self.tokens)
         return torch.tensor([*chain.from_iterable(sentences), *filler], device=self.device)
 
     def positions(self) -> Tensor:
+        """Return each row's position in its sentence: [rows]."""
         return self.pack([range(length) for length in self.lengths])
 
     def split(self, rows: Tensor) -> Sequence[Tensor]:
+        """Unpack: [rows, width] -> for each sentence, [length, width]."""
         return rows[: self.tokens].split(self.lengths)
 
     def join(self, sentences: Sequence[Tensor]) -> Tensor:
+        """Pack each sentence's states. This is the inverse of `split`."""
         filler = sentences[0].new_zeros(self.rows - self.tokens, sentences[0].shape[1])
         return torch.cat([*sentences, filler])
 
     def padded(self, rows: Tensor) -> Sequence[Tensor]:
-        """[rows, width] -> for each group, [sentences, longest, width]"""
+        """Pad: [rows, width] -> for each group, [sentences, longest, width]."""
         result: Sequence[Tensor] = _Pad.apply(self, rows)
         return result
 
-    def packed(self, rectangles: Sequence[Tensor]) -> Tensor:
-        """The inverse of `padded`."""
-        result: Tensor = _Unpad.apply(self, *rectangles)
+    def packed(self, padded_groups: Sequence[Tensor]) -> Tensor:
+        """Remove the padding. This is the inverse of `padded`."""
+        result: Tensor = _Unpad.apply(self, *padded_groups)
         return result
 
     def _group(self, first: int, end: int) -> Group:
@@ -81,13 +93,19 @@ class Layout:
         slots = np.arange(_rounded_up(lengths.max(), self._multiple))
         gather = self._starts[first:end, None] + np.minimum(slots, lengths - 1)
         is_real = slots < lengths
-        arrays = (gather.ravel(), np.flatnonzero(is_real), is_real)
-        rows = slice(int(self._starts[first]), int(self._starts[end]))
-        return Group(rows, *(torch.from_numpy(array).to(self.device) for array in arrays))
+        return Group(
+            rows=slice(int(self._starts[first]), int(self._starts[end])),
+            gather=torch.from_numpy(gather.ravel()).to(self.device),
+            real=torch.from_numpy(np.flatnonzero(is_real)).to(self.device),
+            is_real=torch.from_numpy(is_real).to(self.device),
+        )
 
 
 def group_cuts(lengths: Sequence[int], device: torch.device) -> list[int]:
-    """For sentences sorted longest first: start a new group wherever that pays."""
+    """Return where groups start, then the count, for sentences that are sorted longest first.
+
+    A group is split wherever that saves more padding than another call of attention costs.
+    """
 
     def cuts(first: int, end: int) -> list[int]:
         savings = [(lengths[first] - lengths[at]) * (end - at) for at in range(first, end)]
@@ -103,27 +121,27 @@ def _rounded_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def _to_rectangles(layout: Layout, rows: Tensor) -> tuple[Tensor, ...]:
+def _to_padded(layout: Layout, rows: Tensor) -> tuple[Tensor, ...]:
     return tuple(
         rows.index_select(0, group.gather).view(*group.is_real.shape, -1) for group in layout.groups
     )
 
 
-def _to_rows(layout: Layout, rectangles: Sequence[Tensor]) -> Tensor:
-    rows = rectangles[0].new_empty(layout.rows, rectangles[0].shape[-1])
+def _to_rows(layout: Layout, padded_groups: Sequence[Tensor]) -> Tensor:
+    rows = padded_groups[0].new_empty(layout.rows, padded_groups[0].shape[-1])
     rows[layout.tokens :] = 0
-    for group, rectangle in zip(layout.groups, rectangles, strict=True):
-        torch.index_select(rectangle.flatten(0, 1), 0, group.real, out=rows[group.rows])
+    for group, padded in zip(layout.groups, padded_groups, strict=True):
+        torch.index_select(padded.flatten(0, 1), 0, group.real, out=rows[group.rows])
     return rows
 
 
 class _Pad(torch.autograd.Function):
-    """Padding gets no gradient, so the way back is a gather too, not autograd's slow scatter."""
+    """Pad the rows. Padding gets no gradient, so the backward pass is a gather, not a scatter."""
 
     @staticmethod
     def forward(context: Any, layout: Layout, rows: Tensor) -> tuple[Tensor, ...]:
         context.layout = layout
-        return _to_rectangles(layout, rows)
+        return _to_padded(layout, rows)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor]:
@@ -131,13 +149,15 @@ class _Pad(torch.autograd.Function):
 
 
 class _Unpad(torch.autograd.Function):
+    """Remove the padding, with a gather in both passes."""
+
     @staticmethod
-    def forward(context: Any, layout: Layout, *rectangles: Tensor) -> Tensor:
+    def forward(context: Any, layout: Layout, *padded_groups: Tensor) -> Tensor:
         context.layout = layout
-        return _to_rows(layout, rectangles)
+        return _to_rows(layout, padded_groups)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        rectangles = _to_rectangles(context.layout, gradients[0])
-        pairs = zip(rectangles, context.layout.groups, strict=True)
-        return None, *(rectangle.mul_(group.is_real[..., None]) for rectangle, group in pairs)
+        padded_groups = _to_padded(context.layout, gradients[0])
+        pairs = zip(padded_groups, context.layout.groups, strict=True)
+        return None, *(padded.mul_(group.is_real[..., None]) for padded, group in pairs)

@@ -1,4 +1,4 @@
-"""Cross-entropy through the output layer, fused with its gradient and done in chunks."""
+"""The output layer and cross-entropy, fused with their gradient and computed in chunks."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,20 @@ from onmt_modular.nn.precision import activation_type
 
 # Logits per chunk: on a CPU they should stay in cache, on a GPU they should fill it.
 _CHUNK_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 27}
-_CHUNK_ROWS = 64
-_SAMPLED_SHARE, _FEWEST_SAMPLED = 0.1, 1024
+# CPU kernels are compiled for each shape, so sizes are whole multiples of these.
+_CHUNK_ROW_MULTIPLE = 64
+_PADDED_ROW_MULTIPLE = 16
+_SAMPLE_MULTIPLE = 64
+# A sampled softmax draws this share of the vocabulary as negatives, and at least this many.
+_SAMPLED_SHARE = 0.1
+_FEWEST_SAMPLED = 1024
+_SEED_LABELS = 64  # enough labels to tell batches apart
+_LABEL_PRIORITY = 2.0  # above any random priority, so that every label is in the sample
 
 
 @dataclass(frozen=True)
 class Loss:
-    """Sums over target tokens."""
+    """The loss and the number of correct predictions, summed over target tokens."""
 
     cross_entropy: Tensor  # without label smoothing
     correct: Tensor
@@ -25,11 +32,12 @@ class Loss:
 
 
 class FusedLoss:
-    """The logits of a whole batch never exist, and autograd never sees them.
+    """Computes the loss and its gradient without ever holding the logits of a whole batch.
 
-    For a frozen layer with a `shortlist` of ids, the softmax runs over those alone, and a token
-    whose label is not among them gets the whole vocabulary. A layer that trains has its gradient
-    added to; if `sampled`, over the batch's labels and a sample that stands for all other ids.
+    For a frozen output layer with a `shortlist` of ids, the softmax runs over those alone, and a
+    token whose label is not among them gets the whole vocabulary. An output layer that trains has
+    its `.grad` added to. If `sampled`, it uses a sampled softmax: the batch's labels, and random
+    negatives that are weighted to stand for all other ids.
     """
 
     def __init__(
@@ -39,20 +47,30 @@ class FusedLoss:
         shortlist: Tensor | None = None,
         sampled: bool = False,
     ) -> None:
-        self._output, self._smoothing, self._sampled = output, smoothing, sampled
-        self._whole = self._short = None
+        self._output = output
+        self._smoothing = smoothing
+        self._sampled = sampled
+        self._full: _Softmax | None = None
+        self._shortlisted: _Softmax | None = None
         if isinstance(output, FrozenLinear):
-            self._whole = _Softmax(output, None, smoothing)
-            self._short = None if shortlist is None else _Softmax(output, shortlist, smoothing)
+            self._full = _Softmax(output, None, smoothing)
+            if shortlist is not None:
+                self._shortlisted = _Softmax(output, shortlist, smoothing)
 
     def __call__(self, states: Tensor, labels: Tensor, exact: bool = False) -> Loss:
-        """`states` is [tokens, width]. The gradient is computed if they require one."""
+        """Return the loss of `states`, [tokens, width], with their gradient if they require one.
+
+        An `exact` loss uses the whole vocabulary, with no shortlist and no sampling.
+        """
         gradient = torch.empty_like(states) if states.requires_grad else None
         states = states.detach()
-        cross_entropy, correct = states.new_zeros(()), labels.new_zeros(())
-        for softmax, rows in self._jobs(labels, exact):
-            for chunk in rows.split(softmax.chunk_rows) if len(rows) else ():
-                part = softmax(states[chunk], softmax.places[labels[chunk]], gradient is not None)
+        cross_entropy = states.new_zeros(())
+        correct = labels.new_zeros(())
+        for softmax, rows in self._softmaxes(labels, exact):
+            if not len(rows):
+                continue
+            for chunk in rows.split(softmax.chunk_rows):
+                part = softmax(states[chunk], softmax.columns[labels[chunk]], gradient is not None)
                 cross_entropy += part.cross_entropy
                 correct += part.correct
                 if gradient is not None and part.gradient is not None:
@@ -60,98 +78,118 @@ class FusedLoss:
             softmax.add_gradients()
         return Loss(cross_entropy, correct, gradient)
 
-    def _jobs(self, labels: Tensor, exact: bool) -> list[tuple["_Softmax", Tensor]]:
+    def _softmaxes(self, labels: Tensor, exact: bool) -> list[tuple["_Softmax", Tensor]]:
+        """Return each softmax to run, with the rows that it takes."""
         rows = torch.arange(len(labels), device=labels.device)
-        if self._whole is None:
-            sample = (
-                _sample(labels, len(self._output.weight)) if self._sampled and not exact else None
-            )
+        if self._full is None:
+            sample = None
+            if self._sampled and not exact:
+                sample = _sample(labels, len(self._output.weight))
             ids, counts = sample or (None, None)
             return [(_Softmax(self._output, ids, self._smoothing, counts), rows)]
-        if self._short is None or exact:
-            return [(self._whole, rows)]
-        listed = self._short.places[labels] >= 0
-        return [(self._short, rows[listed]), (self._whole, rows[~listed])]
+        if self._shortlisted is None or exact:
+            return [(self._full, rows)]
+        listed = self._shortlisted.columns[labels] >= 0
+        return [(self._shortlisted, rows[listed]), (self._full, rows[~listed])]
 
 
 def _sample(labels: Tensor, vocabulary_size: int) -> tuple[Tensor, Tensor] | None:
-    """Ids, and for how many each one stands. None, if a sample would save little."""
+    """Return sampled ids and how many ids each stands for, or None if that would save little."""
     present = labels.unique()
-    # Whole multiples, for the same reason as in `Layout`.
-    size = (len(present) + max(_FEWEST_SAMPLED, int(_SAMPLED_SHARE * vocabulary_size))) // 64 * 64
+    negatives = max(_FEWEST_SAMPLED, int(_SAMPLED_SHARE * vocabulary_size))
+    size = (len(present) + negatives) // _SAMPLE_MULTIPLE * _SAMPLE_MULTIPLE
     if size > vocabulary_size // 2:
         return None
     # Seeded by the batch, so that it does not matter which process has it.
-    generator = torch.Generator().manual_seed(hash(tuple(labels[:64].tolist())))
-    ranks = torch.rand(vocabulary_size, generator=generator).to(labels.device)
-    ids = ranks.index_fill_(0, present, 2.0).topk(size).indices
+    generator = torch.Generator().manual_seed(hash(tuple(labels[:_SEED_LABELS].tolist())))
+    priorities = torch.rand(vocabulary_size, generator=generator).to(labels.device)
+    ids = priorities.index_fill_(0, present, _LABEL_PRIORITY).topk(size).indices
     others = (vocabulary_size - len(present)) / (size - len(present))
-    return ids, torch.where(ranks[ids] > 1, 1.0, others)
+    return ids, torch.where(priorities[ids] == _LABEL_PRIORITY, 1.0, others)
 
 
 class _Softmax:
+    """The loss over some `ids` of the vocabulary, or all, each standing for `counts` ids."""
+
     def __init__(
         self, output: Linear, ids: Tensor | None, smoothing: float, counts: Tensor | None = None
     ) -> None:
         every = torch.arange(len(output.weight), device=output.weight.device)
-        self._layer, self._ids, self._smoothing = output, every if ids is None else ids, smoothing
-        self.places = torch.full_like(every, -1).index_copy_(0, self._ids, every[: len(self._ids)])
+        self._layer = output
+        self._ids = every if ids is None else ids
+        self._smoothing = smoothing
+        # The column of each id among the logits, or -1.
+        self.columns = torch.full_like(every, -1).index_copy_(0, self._ids, every[: len(self._ids)])
         weight = output.weight.detach()[self._ids]
         bias = None if output.bias is None else output.bias.detach()[self._ids]
-        self._shares = weight.new_full((len(weight),), 1 / len(weight))
+        # The distribution that label smoothing mixes in.
+        self._uniform = weight.new_full((len(weight),), 1 / len(weight))
         if counts is not None:
-            self._shares = counts / counts.sum()
+            self._uniform = counts / counts.sum()
             bias = counts.log() + (0 if bias is None else bias)
         # A softmax ignores the mean row, and without it logits lose less to rounding in bf16.
-        self._output = FrozenLinear(weight.sub_(self._shares @ weight), bias, output.precision)
+        self._output = FrozenLinear(weight.sub_(self._uniform @ weight), bias, output.precision)
         # In 8 bits the many small probabilities would round to zero and bias the gradient.
         precision = "fp32" if output.precision == "int8" else output.precision
-        self._way_back = FrozenLinear(self._output.weight, None, precision)
-        self._own_gradients: tuple[Tensor, Tensor] | None = None
+        self._backward = FrozenLinear(self._output.weight, None, precision)
+        self._layer_gradients: tuple[Tensor, Tensor] | None = None
         fitting = _CHUNK_LOGITS[weight.device.type] // len(weight)
-        self.chunk_rows = max(2, fitting // _CHUNK_ROWS) * _CHUNK_ROWS
+        self.chunk_rows = max(2, fitting // _CHUNK_ROW_MULTIPLE) * _CHUNK_ROW_MULTIPLE
 
     def __call__(self, states: Tensor, labels: Tensor, with_gradient: bool) -> Loss:
-        count, at = len(labels), labels[:, None]
-        # Whole multiples of rows, for the same reason as in `Layout`.
-        logits = self._output.product(functional.pad(states, (0, 0, 0, -count % 16))).float()
+        count = len(labels)
+        at = labels[:, None]
+        padded = functional.pad(states, (0, 0, 0, -count % _PADDED_ROW_MULTIPLE))
+        logits = self._output.product(padded).float()
         logits -= logits.amax(1, keepdim=True)
         label_logit = logits.gather(1, at)
-        odds = logits.exp_()
+        exponentials = logits.exp_()
         # The label's share is kept apart, or a confident token's gradient would cancel out.
-        others = odds.scatter_(1, at, 0.0).sum(1, keepdim=True)[:count]
+        others = exponentials.scatter_(1, at, 0.0).sum(1, keepdim=True)[:count]
         total = others + label_logit.exp()
         gradient = None
         if with_gradient:
-            at_label = self._smoothing - others / total
-            gradient = self._way_back.transposed_product(odds)[:count].float().div_(total)
-            gradient.addcmul_(at_label, self._output.weight[labels])
+            label_gradient = self._smoothing - others / total
+            gradient = self._backward.transposed_product(exponentials)[:count].float().div_(total)
+            gradient.addcmul_(label_gradient, self._output.weight[labels])
             if self._layer.weight.requires_grad:
-                self._learn(states, labels, odds[:count], total, at_label)
+                self._accumulate(states, labels, exponentials[:count], total, label_gradient)
         return Loss((total.log() - label_logit).sum(), (label_logit == 0).sum(), gradient)
 
     def add_gradients(self) -> None:
+        """Add the gradients of all chunks to those of the output layer, if that trains."""
+        if self._layer_gradients is None:
+            return
         parameters = (self._layer.weight, self._layer.bias)
-        for parameter, own in zip(parameters, self._own_gradients or (), strict=False):
+        for parameter, own in zip(parameters, self._layer_gradients, strict=True):
             if parameter is not None:
                 if parameter.grad is None:
                     parameter.grad = torch.zeros_like(parameter)
                 parameter.grad.index_add_(0, self._ids, own)
 
-    def _learn(
-        self, states: Tensor, labels: Tensor, odds: Tensor, total: Tensor, at_label: Tensor
+    def _accumulate(
+        self,
+        states: Tensor,
+        labels: Tensor,
+        exponentials: Tensor,
+        total: Tensor,
+        label_gradient: Tensor,
     ) -> None:
-        """The logits' gradient is odds / total, plus `at_label`, less the smoothing's shares."""
-        if self._own_gradients is None:
-            self._own_gradients = (
+        """Add one chunk to the gradients of the output layer's weight and bias.
+
+        The logits' gradient is exponentials / total, plus `label_gradient` at the label, minus
+        smoothing times the uniform distribution.
+        """
+        if self._layer_gradients is None:
+            self._layer_gradients = (
                 torch.zeros_like(self._output.weight),
-                torch.zeros_like(self._shares),
+                torch.zeros_like(self._uniform),
             )
-        for_weight, for_bias = self._own_gradients
+        weight_gradient, bias_gradient = self._layer_gradients
         dtype = activation_type(self._layer.precision)
-        for_weight += odds.to(dtype).T @ (states / total).to(dtype)
-        for_weight.index_add_(0, labels, states * at_label)
-        for_weight.addr_(self._shares, states.sum(0), alpha=-self._smoothing)
-        for_bias += total[:, 0].reciprocal() @ odds
-        for_bias.index_add_(0, labels, at_label[:, 0])
-        for_bias.sub_(self._shares, alpha=self._smoothing * len(states))
+        weight_gradient += exponentials.to(dtype).T @ (states / total).to(dtype)
+        weight_gradient.index_add_(0, labels, states * label_gradient)
+        weight_gradient.addr_(self._uniform, states.sum(0), alpha=-self._smoothing)
+        bias_gradient += total[:, 0].reciprocal() @ exponentials
+        bias_gradient.index_add_(0, labels, label_gradient[:, 0])
+        bias_gradient.sub_(self._uniform, alpha=self._smoothing * len(states))

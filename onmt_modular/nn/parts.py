@@ -1,4 +1,4 @@
-"""Linear maps and norms, frozen or trained, built from named arrays."""
+"""Linear layers and norms, frozen or trained, built from named arrays."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,24 +8,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from onmt_modular.nn.dropout import DropoutRates
 from onmt_modular.nn.precision import Precision, activation_type
-from onmt_modular.nn.products import Product, constant_product
+from onmt_modular.nn.prepacked import Product, prepacked_product
 from onmt_modular.weights.architecture import Architecture, Arrays, under
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The arrays below one name, and how to turn them into torch modules."""
+    """The arrays below one name, with the settings for turning them into torch modules."""
 
     architecture: Architecture
     arrays: Arrays
     precision: Precision
     device: torch.device
     trained: bool = False
-    dropout: float = 0.0
-    attention_dropout: float = 0.0
-    parameters: dict[int, Tensor] = field(default_factory=dict)  # by array, so that ties hold
-    frozen: frozenset[int] = frozenset()  # the arrays, by id, that do not train even so
+    dropout: DropoutRates = field(default_factory=DropoutRates)
+    # Parameters are kept by the id of their array, so that tied weights stay tied.
+    parameters: dict[int, Tensor] = field(default_factory=dict)
+    frozen: frozenset[int] = frozenset()  # the ids of arrays that do not train even if `trained`
 
     def __getitem__(self, name: str) -> "Parts":
         return replace(self, arrays=under(name, self.arrays))
@@ -34,6 +35,7 @@ class Parts:
         return self.trained and id(self.arrays[name]) not in self.frozen
 
     def tensor(self, name: str) -> Tensor:
+        """Return the array as a parameter if it trains, and else as a constant."""
         if not self.trains(name):
             return self.constant(name)
         if (key := id(self.arrays[name])) not in self.parameters:
@@ -41,6 +43,7 @@ class Parts:
         return self.parameters[key]
 
     def constant(self, name: str) -> Tensor:
+        """Return the array as a tensor. On a CPU the two share their memory."""
         return torch.from_numpy(self.arrays[name]).to(self.device)
 
     def optional(self, name: str) -> Tensor | None:
@@ -51,14 +54,17 @@ class Parts:
         return kind(self.tensor(f"{name}.weight"), self.optional(f"{name}.bias"), self.precision)
 
 
-class _LinearMap(nn.Module):
+class _LinearLayer(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, precision: Precision) -> None:
         super().__init__()
-        self.weight, self.bias = weight, bias
+        self.weight = weight
+        self.bias = bias
         self.precision = precision
 
 
-class TrainedLinear(_LinearMap):
+class TrainedLinear(_LinearLayer):
+    """A linear layer with float32 weights, which multiplies in the chosen precision."""
+
     @property
     def transposed_weight(self) -> Tensor:
         return self.weight.T.contiguous()
@@ -71,8 +77,8 @@ class TrainedLinear(_LinearMap):
     forward = product
 
 
-class FrozenLinear(_LinearMap):
-    """Passes gradients on to its input and keeps nothing for them: no input, no weight gradient."""
+class FrozenLinear(_LinearLayer):
+    """A linear layer with prepacked weights. It passes gradients on, and saves no activations."""
 
     @cached_property
     def transposed_weight(self) -> Tensor:
@@ -80,11 +86,11 @@ class FrozenLinear(_LinearMap):
 
     @cached_property
     def product(self) -> Product:
-        return constant_product(self.weight, self.bias, self.precision)
+        return prepacked_product(self.weight, self.bias, self.precision)
 
     @cached_property
     def transposed_product(self) -> Product:
-        return constant_product(self.weight.T, None, self.precision)
+        return prepacked_product(self.weight.T, None, self.precision)
 
     def forward(self, rows: Tensor) -> Tensor:
         if not rows.requires_grad:
@@ -108,9 +114,12 @@ class _FrozenProduct(torch.autograd.Function):
 
 
 class Norm(nn.Module):
+    """LayerNorm or RMSNorm, as the architecture says."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.weight, self.bias = parts.tensor("weight"), parts.optional("bias")
+        self.weight = parts.tensor("weight")
+        self.bias = parts.optional("bias")
         self._epsilon = parts.architecture.norm_epsilon
         self._rms = parts.architecture.rms_norm
 
@@ -124,22 +133,24 @@ class Norm(nn.Module):
 
 
 class _RmsNorm(torch.autograd.Function):
-    """Autograd's own derivation makes about three times as many passes over memory."""
+    """RMSNorm with a hand-written gradient, in about a third of autograd's passes over memory."""
 
     @staticmethod
     def forward(context: Any, rows: Tensor, gain: Tensor, epsilon: float) -> Tensor:
         length = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
-        inverse = length.square_().div_(rows.shape[1]).add_(epsilon).rsqrt_()
-        unit: Tensor = rows * inverse
-        context.save_for_backward(unit, inverse, gain)
-        return unit * gain
+        inverse_rms = length.square_().div_(rows.shape[1]).add_(epsilon).rsqrt_()
+        normalized: Tensor = rows * inverse_rms
+        context.save_for_backward(normalized, inverse_rms, gain)
+        return normalized * gain
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        unit, inverse, gain = context.saved_tensors
+        normalized, inverse_rms, gain = context.saved_tensors
         gradient = gradients[0]
-        overlap = gradient * unit
-        along = (overlap @ gain).div_(-unit.shape[1])
-        for_gain = overlap.sum(0) if context.needs_input_grad[1] else None
-        for_rows = torch.mul(gradient, gain, out=overlap).addcmul_(unit, along[:, None])
-        return for_rows.mul_(inverse), for_gain, None
+        product = gradient * normalized
+        projection = (product @ gain).div_(-normalized.shape[1])
+        gain_gradient = product.sum(0) if context.needs_input_grad[1] else None
+        rows_gradient = torch.mul(gradient, gain, out=product).addcmul_(
+            normalized, projection[:, None]
+        )
+        return rows_gradient.mul_(inverse_rms), gain_gradient, None

@@ -1,4 +1,4 @@
-"""The number format of the frozen matrix products, chosen from what torch can use here."""
+"""Choose the number format of matrix products from what torch can use on this hardware."""
 
 from functools import cache
 from typing import Literal
@@ -8,13 +8,17 @@ import torch
 Precision = Literal["fp32", "bf16", "int8"]
 
 # Their product is an ordinary number, so it is zero only if the subnormal one was read as zero.
-_SUBNORMAL, _HUGE = 2.0**-130, 2.0**100
+_SUBNORMAL = 2.0**-130
+_HUGE = 2.0**100
 _PROBE_SHAPE = (64, 64)
+_FIRST_CUDA_WITH_BF16 = (8, 0)  # Ampere's compute capability
 
 
 def best_precision(device: torch.device) -> Precision:
+    """Return the fastest precision for training on this device."""
     if device.type == "cuda":
-        return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
+        has_bf16 = torch.cuda.get_device_capability(device) >= _FIRST_CUDA_WITH_BF16
+        return "bf16" if has_bf16 else "fp32"
     if has_cpu_bf16():
         return "bf16"
     return "int8" if has_onednn(device) else "fp32"
@@ -22,7 +26,7 @@ def best_precision(device: torch.device) -> Precision:
 
 @cache
 def has_cpu_bf16() -> bool:
-    """Whether oneDNN multiplies bf16 with the CPU's own instructions in this process.
+    """Tell whether oneDNN multiplies bf16 with the CPU's own instructions in this process.
 
     The CPU's flags do not tell, because `ONEDNN_MAX_CPU_ISA` can forbid the instructions. Nor does
     torch's query, which also counts oneDNN's emulation, and that is slower than float32. The
@@ -43,9 +47,11 @@ def _drops_subnormals(dtype: torch.dtype) -> bool:
 
 
 def has_onednn(device: torch.device) -> bool:
+    """Tell whether oneDNN's prepacked and int8 kernels can run on this device."""
     on_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return device.type == "cpu" and on_x86 and bool(torch.backends.mkldnn.is_available())
 
 
 def activation_type(precision: Precision) -> torch.dtype:
+    """Return the type in which a linear layer takes its input. int8 quantises from float32."""
     return torch.bfloat16 if precision == "bf16" else torch.float32

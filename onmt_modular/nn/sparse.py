@@ -1,7 +1,7 @@
 """A ReLU feed-forward block that works on its active units only.
 
 About 5% of T5's hidden units are active for a token. Once the first product has shown which,
-the second product and the whole way back need only those units' rows. The result is exact.
+the second product and the whole backward pass need only those units' rows. The result is exact.
 """
 
 import warnings
@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from onmt_modular.nn.dropout import dropout_mask
 from onmt_modular.nn.parts import Linear
 
 # Above this share of active units, dense products are faster.
@@ -24,9 +25,9 @@ warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)"
 
 @dataclass(frozen=True)
 class _Pattern:
-    """Where the non-zero entries of a [rows, units] matrix are, row by row."""
+    """The sparsity pattern of a [rows, units] matrix."""
 
-    flat: Tensor
+    flat: Tensor  # the indices of the non-zero entries in the flattened matrix, ascending
     rows: int
     units: int
 
@@ -40,49 +41,59 @@ class _Pattern:
 
     @cached_property
     def _transposed(self) -> tuple["_Pattern", Tensor]:
+        """Return the transpose's pattern, and the order in which it takes the values."""
         narrow = self.columns.numpy().astype(np.min_scalar_type(self.units))  # for a radix sort
         order = torch.from_numpy(narrow.argsort(kind="stable"))
         flat = self.columns * self.rows + self.flat // self.units
         return _Pattern(flat[order], self.units, self.rows), order
 
     def times(self, values: Tensor, dense: Tensor) -> Tensor:
-        """sparse @ dense"""
+        """Return sparse @ dense, where the sparse matrix has these `values`."""
         starts = self.row_starts[:-1]
         return functional.embedding_bag(
             self.columns, dense.detach(), starts, mode="sum", per_sample_weights=values
         )
 
     def transposed_times(self, values: Tensor, dense: Tensor) -> Tensor:
-        """sparse.T @ dense"""
+        """Return sparse.T @ dense."""
         pattern, order = self._transposed
         return pattern.times(values[order], dense)
 
     def sample(self, left: Tensor, right: Tensor) -> Tensor:
-        """The entries of left @ right.T at this pattern."""
-        zeros, shape = left.new_zeros(len(self.flat)), (self.rows, self.units)
+        """Return the entries of left @ right.T at this pattern."""
+        zeros = left.new_zeros(len(self.flat))
+        shape = (self.rows, self.units)
         places = torch.sparse_csr_tensor(self.row_starts, self.columns, zeros, shape)
         values: Tensor = torch.sparse.sampled_addmm(places, left, right.T, beta=0).values()
         return values
 
 
 def is_sparse(hidden: Tensor) -> bool:
+    """Tell whether so few units are active that the sparse path is the faster one."""
     return int(hidden.count_nonzero()) <= _MAX_DENSITY * hidden.numel()
 
 
-def relu_feed_forward(states: Tensor, inner: Linear, out: Linear) -> Tensor:
-    """out(relu(inner(states))), for float32 states on a CPU."""
+def relu_feed_forward(states: Tensor, inner: Linear, out: Linear, dropout: float = 0.0) -> Tensor:
+    """Return out(dropout(relu(inner(states)))), for float32 states on a CPU."""
+    # The weights are passed too, so that autograd asks for their gradients.
     result: Tensor = _SparseFeedForward.apply(
-        states, inner, out, inner.weight, inner.bias, out.weight, out.bias
+        states, inner.weight, inner.bias, out.weight, out.bias, inner, out, dropout
     )
     return result
 
 
 class _SparseFeedForward(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, states: Tensor, inner: Linear, out: Linear, *_: Tensor) -> Tensor:
+    def forward(context: Any, states: Tensor, *arguments: Any) -> Tensor:
+        inner, out, dropout = arguments[-3:]
         hidden = inner.product(states)
         pattern = _Pattern(torch.from_numpy(np.flatnonzero(hidden.numpy() > 0)), *hidden.shape)
-        active, out_rows = hidden.view(-1)[pattern.flat], out.transposed_weight
+        active = hidden.view(-1)[pattern.flat]
+        context.mask = None
+        if dropout:
+            context.mask = dropout_mask(active, dropout)
+            active.mul_(context.mask)
+        out_rows = out.transposed_weight
         context.pattern = pattern
         context.save_for_backward(states, active, inner.weight, out_rows)
         result = pattern.times(active, out_rows)
@@ -91,16 +102,21 @@ class _SparseFeedForward(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         states, active, inner_weight, out_rows = context.saved_tensors
-        pattern, gradient = context.pattern, gradients[0].contiguous()
-        for_active = pattern.sample(gradient, out_rows)
-        recipes = (
-            lambda: pattern.times(for_active, inner_weight),
-            None,
-            None,
-            lambda: pattern.transposed_times(for_active, states),
-            lambda: for_active.new_zeros(pattern.units).index_add_(0, pattern.columns, for_active),
-            lambda: pattern.transposed_times(active, gradient).T,
-            lambda: gradient.sum(0),
-        )
-        wanted = zip(recipes, context.needs_input_grad, strict=True)
-        return tuple(recipe() if recipe and needed else None for recipe, needed in wanted)
+        pattern, needed = context.pattern, context.needs_input_grad
+        gradient = gradients[0].contiguous()
+        active_gradient = pattern.sample(gradient, out_rows)
+        if context.mask is not None:
+            active_gradient = active_gradient * context.mask
+        results: list[Tensor | None] = [None] * len(needed)
+        if needed[0]:  # the states
+            results[0] = pattern.times(active_gradient, inner_weight)
+        if needed[1]:  # inner.weight
+            results[1] = pattern.transposed_times(active_gradient, states)
+        if needed[2]:  # inner.bias
+            zeros = active_gradient.new_zeros(pattern.units)
+            results[2] = zeros.index_add_(0, pattern.columns, active_gradient)
+        if needed[3]:  # out.weight
+            results[3] = pattern.transposed_times(active, gradient).T
+        if needed[4]:  # out.bias
+            results[4] = gradient.sum(0)
+        return tuple(results)

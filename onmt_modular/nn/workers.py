@@ -1,4 +1,4 @@
-"""Jobs side by side on threads that share out torch's cores.
+"""A thread pool whose jobs share out torch's cores.
 
 The steps of a search are too small to spread over cores, so each core takes a batch of its own.
 """
@@ -13,28 +13,33 @@ from onmt_modular.hardware import available_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-_MOST_WORKERS = 8  # more would wait for Python's lock
+_MOST_WORKERS = 8  # more would only wait for the GIL
 
 
 def usable_threads() -> int:
-    """torch's own count does not heed a container's quota."""
+    """Return torch's number of threads, capped by a container's quota, which torch ignores."""
     return min(torch.get_num_threads(), available_cores())
 
 
 class Workers:
-    def __init__(self, side_by_side: bool) -> None:
+    """Runs jobs on one thread for each core, or one after another unless `parallel`."""
+
+    def __init__(self, parallel: bool) -> None:
         self._cores = usable_threads()
-        self.count = min(self._cores, _MOST_WORKERS) if side_by_side else 1
+        self.count = min(self._cores, _MOST_WORKERS) if parallel else 1
         self._unfinished: set[int] = set()
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        """Return each job's result, in order. An error or an interrupt cancels the others."""
+
         def run(index: int) -> Result:
             self.share_cores()
             result = function(jobs[index])
             self._unfinished.discard(index)
             return result
 
-        threads, self._unfinished = torch.get_num_threads(), set(range(len(jobs)))
+        threads = torch.get_num_threads()
+        self._unfinished = set(range(len(jobs)))
         with ThreadPoolExecutor(self.count) as pool:
             try:
                 return list(pool.map(run, range(len(jobs))))
@@ -44,7 +49,7 @@ class Workers:
                 torch.set_num_threads(threads)
 
     def share_cores(self) -> None:
-        """For a job to call at each step. It takes over the cores of workers that are done."""
+        """Take over the cores of finished workers, or stop if cancelled. Call it at each step."""
         if not (unfinished := len(self._unfinished)):
             raise CancelledError
         if (share := self._cores // min(self.count, unfinished)) != torch.get_num_threads():
