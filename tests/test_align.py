@@ -5,7 +5,7 @@ import transformers
 from helpers import T5_SMALL, lines_of, refusal, run, write_lines
 
 from onmt_modular import align
-from onmt_modular.evaluation.alignment import ErrorRate, Gold, best_links
+from onmt_modular.evaluation.alignment import ErrorRate, GoldLinks, best_links
 
 
 def test_correlations_are_pearsons_of_the_encoders_word_vectors():
@@ -33,7 +33,7 @@ def test_links_and_their_error_rate():
     assert best_links(matrix) == {(0, 0), (1, 0), (2, 1)}
     assert best_links(matrix, mutual=True) == {(0, 0), (2, 1)}
     rate = ErrorRate()
-    rate.add(best_links(matrix), Gold({(0, 0), (1, 1)}, {(0, 0), (1, 1), (2, 1)}))
+    rate.add(best_links(matrix), GoldLinks({(0, 0), (1, 1)}, {(0, 0), (1, 1), (2, 1)}))
     assert rate.aer == pytest.approx(1 - (1 + 2) / (3 + 2))
 
 

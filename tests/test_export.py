@@ -16,14 +16,14 @@ from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.module import Module
+from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.shortlist import Shortlist
 
 
 def module_on(name, layers=2):
     backbone = Backbone(name)
     trans = random_trans(backbone.weights, layers)
-    return Module(backbone.reference, Direction("en", "de"), trans), backbone
+    return TransModule(backbone.reference, Direction("en", "de"), trans), backbone
 
 
 @pytest.mark.parametrize("family", ["t5", "t5-gated", "marian", "marian-relu", "t5-small"])
@@ -100,7 +100,7 @@ def test_a_shortlist_gives_a_batch_the_same_result_after_any_other(backbones, fa
     ids = [tokenizer.source.ids(tokenizer.source.segmenter.split(line))[-1] for line in lines]
     links = [(source, target) for n, source in enumerate(ids) for target in range(9, 9 + 20 * n)]
     shortlist = Shortlist(np.arange(60, 70, dtype=np.int32), np.array(sorted(links), np.int32).T)
-    module = Module(backbone.reference, direction, {})
+    module = TransModule(backbone.reference, direction, {})
     export_module(module, backbone, tmp_path / "out", "float32", shortlist=shortlist)
 
     def pieces(model, line):

@@ -1,4 +1,4 @@
-"""What earlier releases stored opens in this one. tools/store_examples.py wrote tests/stored."""
+"""What earlier releases stored opens in this one. tools/release/store_examples.py wrote it."""
 
 import json
 import shutil
@@ -9,13 +9,16 @@ import torch
 from helpers import ROOT, corpus, is_close, lines_of, run, score_rows, toy_config
 
 from onmt_modular import ModularError, Translator, filter_domain
-from onmt_modular.evaluation.scores import Report
+from onmt_modular.evaluation.scores import EvaluationReport
 from onmt_modular.filtering.scores import UNITS, ScoreStore
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.readers.pretrained import Pretrained
+from onmt_modular.weights.reference import BackboneReference, content_hash
 from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.zoo.backbones import matching_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.routing_profile import RoutingProfile, Strings
+from onmt_modular.zoo.routing_profile import ByteNgrams, RoutingProfile
 
 STORED = sorted((ROOT / "tests/stored").iterdir())
 WHOLE, MODULE = "en-de/whole", "en-de/module"
@@ -75,10 +78,40 @@ def test_models_translate_about_so_in_int8(stored):
     run("onmt_modular", "zoo", "verify", "--zoo", "zoo")
 
 
+def test_a_missing_zoo_backbone_is_not_looked_for_on_the_hub(stored, monkeypatch):
+    def fail(name, *arguments, **options):
+        pytest.fail(f"{name} was looked for on the hub")
+
+    monkeypatch.setattr(Pretrained, "find", fail)
+    monkeypatch.delenv("ONMT_MODULAR_ZOO")
+    assert Checkpoint.load("module.pt").module.backbone.name == WHOLE
+    with pytest.raises(ModularError, match=f"{WHOLE} is in none of the zoos in use"):
+        Translator("module.pt")
+
+
+def test_a_hub_name_may_look_like_a_zoo_name(stored, monkeypatch):
+    def not_found(name, revision, check):
+        raise ModularError(f"The hub was asked for {name} at {revision}.")
+
+    monkeypatch.setattr(Pretrained, "find", not_found)
+    with pytest.raises(ModularError, match="asked for my-org/t5 at abc"):
+        matching_backbone(BackboneReference("my-org/t5", "abc", "0" * 64), ZooCatalog())
+
+
+def test_a_whole_model_is_written_as_it_was_stored(stored):
+    entry = ZooCatalog().find(WHOLE)
+    whole = entry.whole_model()
+    assert whole.trained.architecture.kind == "transformer"
+    assert content_hash(whole.trained) == entry.description["backbone"]["sha256"]
+    written = json.loads(whole.pack()["backbone.json"])
+    before = json.loads(entry.fetch("backbone.json").read_text(encoding="utf-8"))
+    assert written["architecture"] == before["architecture"]
+
+
 def test_a_profile_still_fits_its_own_text_best(stored):
     profile, own = ZooCatalog().find(MODULE).profile(), lines_of("module.en")
     assert (profile.levels == RoutingProfile.of(own).levels).all()
-    assert profile.fit(Strings(own)).min() > profile.fit(Strings(["Something else."]))[0]
+    assert profile.fit(ByteNgrams(own)).min() > profile.fit(ByteNgrams(["Something else."]))[0]
 
 
 @pytest.mark.parametrize("name", ["whole", "module"])
@@ -93,7 +126,7 @@ def test_a_checkpoint_resumes(stored, name):
 
 
 def test_scores_open(stored):
-    report = Report.from_dict(json.loads((stored / "scores.json").read_text()))
+    report = EvaluationReport.from_dict(json.loads((stored / "scores.json").read_text()))
     assert report.get(MODULE, "toy", "chrF").score > 80
     [folder] = stored.glob("filter/.scores/*")
     store, table = ScoreStore(folder.parent, None), score_rows(stored / "filter")
@@ -128,7 +161,7 @@ def newer_export(stored):
 
 def newer_scores(stored):
     raise_version(stored / "scores.json")
-    Report.from_dict(json.loads((stored / "scores.json").read_text()))
+    EvaluationReport.from_dict(json.loads((stored / "scores.json").read_text()))
 
 
 def newer_filter_scores(stored):

@@ -1,5 +1,7 @@
 """The traits of OPUS-MT and MADLAD-400 as they are published, on random weights."""
 
+import json
+
 import pytest
 import sentencepiece
 import torch
@@ -141,3 +143,24 @@ def test_both_translators_agree_on_madlad_after_training(madlad, toy_data, tmp_p
     run("onmt_train", "-config", toy_config(tmp_path, madlad, toy_data, **FEW_STEPS))
     source = write_lines(tmp_path / "in", ["red cat", "dog"])
     assert_both_translators_agree(tmp_path / "model_step_2.pt", source, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "tags", "learnt", "new"),
+    [
+        ("en", "mg", [], ["en-mg", "en_GB-mlg"], ["en-de", "de-mg", "mg-en"]),
+        ("deu", "eng", [], ["de-en"], ["nl-en", "de-fr"]),
+        ("de+nl", "en", [], ["de-en", "nl-en"], ["fr-en"]),
+        ("roa", "en", [], ["fr-en"], ["fr-de", "en-fr"]),
+        ("ROMANCE", "en", [], ["fr-en"], ["en-fr"]),
+        ("en", "mul", [">>fra<<", ">>deu<<"], ["en-fr", "en-de"], ["en-es", "fr-de"]),
+        (None, None, [], ["en-de", "de-en"], []),
+    ],
+)
+def test_marian_has_learnt_only_its_stated_languages(tmp_path, source, target, tags, learnt, new):
+    make_marian(tmp_path, tags=tags)
+    stated = {"source_lang": source, "target_lang": target}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(stated))
+    backbone = Backbone(str(tmp_path))
+    found = [name for name in learnt + new if backbone.translates(Direction(*name.split("-")))]
+    assert found == learnt

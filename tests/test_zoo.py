@@ -147,7 +147,7 @@ def test_two_processes_fetch_at_once(server):
 def test_the_first_zoo_with_a_name_wins(checkpoint, zoo, tmp_path):
     publish(checkpoint, "en-de/law", tmp_path / "other")
     found = ZooCatalog([zoo, tmp_path / "other"]).entries()
-    places = [str(found[name].place) for name in (NAME, "en-de/law", "en-de/it")]
+    places = [str(found[name].zoo) for name in (NAME, "en-de/law", "en-de/it")]
     assert places == [str(zoo), str(tmp_path / "other"), "built-in"]
 
 

@@ -1,1 +1,1 @@
-"""Models by test sets: scores, significance, tables and plots."""
+"""Evaluate models: BLEU and chrF with significance, word alignment, and heat maps."""

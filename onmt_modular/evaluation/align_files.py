@@ -1,11 +1,17 @@
-"""`align` on files: links, a picture of one pair, and the error rate of both settings."""
+"""Run `align` on files: write the links, draw one pair, and measure the error rate."""
 
 from collections import defaultdict
 from itertools import chain, zip_longest
 from typing import Any
 
-from onmt_modular.errors import ModularError
-from onmt_modular.evaluation.alignment import ErrorRate, Gold, align, best_links, pharaoh
+from onmt_modular.errors import ModularError, require
+from onmt_modular.evaluation.alignment import (
+    ErrorRate,
+    GoldLinks,
+    align,
+    best_links,
+    format_pharaoh,
+)
 from onmt_modular.export.composing import model_files
 from onmt_modular.formats.lines import line_writer, read_lines, read_pairs
 from onmt_modular.formats.memories import UNKNOWN, Paths, is_memory, member_files, pair_files
@@ -30,23 +36,28 @@ def align_files(
     **model_options: Any,
 ) -> dict[str, ErrorRate]:
     """Write the links of one setting. With `gold`, return the error rate of each setting."""
+    require("torch", "Word alignment")
+    if heat_map:
+        require("matplotlib", "A heat map")
     catalog = ZooCatalog(model_options.get("zoos", ()))
     needed = model_files(model, catalog, model_options.get("backbone"))
     refuse_clashes([output, heat_map], chain(member_files(source, target, gold), needed))
     rates: dict[str, ErrorRate] = defaultdict(ErrorRate)
     files = pair_files(source, target, model_languages(model) if is_memory(source) else UNKNOWN)
     pairs = align(model, read_pairs(*files, encoding), **model_options)
-    rows, shown = zip_longest(pairs, read_lines(gold, encoding) if gold else ()), None
+    rows = zip_longest(pairs, read_lines(gold, encoding) if gold else ())
+    shown = None
     with line_writer(output) as writer:
         for number, (pair, gold_line) in enumerate(rows, 1):
             if gold and (pair is None or gold_line is None):
                 raise ModularError(f"{gold} and {source} differ in length, from line {number} on.")
             assert pair is not None
             links = {name: best_links(matrix, mutual) for name, matrix in pair.matrices.items()}
-            writer.write([pharaoh(links[setting])])
-            shown = pair if number == line else shown
+            writer.write([format_pharaoh(links[setting])])
+            if number == line:
+                shown = pair
             if gold_line is not None:
-                wanted = Gold.parse(gold_line, pair, f"{gold}, line {number}", gold_reversed)
+                wanted = GoldLinks.parse(gold_line, pair, f"{gold}, line {number}", gold_reversed)
                 for name, found in links.items():
                     rates[name].add(found, wanted)
     if heat_map:

@@ -1,12 +1,22 @@
-"""Word alignments from correlations, in Pharaoh format, and their error rate against gold links."""
+"""MoNMT's word-alignment analysis (Pang et al., 2024, section 6.4).
+
+If Trans moves a source sentence towards the encoding of its translation, words that translate each
+other should correlate better after it. With x_i the vector of source word i, and y_j that of target
+word j as the encoder reads the target sentence:
+
+    r(i, j) = cov(x_i, y_j) / (std(x_i) std(y_j))           Pearson's r, over the dimensions
+    A       = {(i, argmax_j r(i, j)) for each i}            the predicted links
+    AER     = 1 - (|A & S| + |A & P|) / (|A| + |S|)         S: sure gold links; P: possible ones
+
+x_i is the encoder's output in the setting `enc2enc`, and Trans's output in `enc2trans`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from onmt_modular.errors import ModularError
-from onmt_modular.evaluation.correlation import Correlations, Correlator
+from onmt_modular.errors import ModularError, require
 from onmt_modular.limits import check_length
 from onmt_modular.storage import StrPath
 from onmt_modular.weights.architecture import Array
@@ -21,6 +31,15 @@ _WORD = re.compile(r"[^ \t]+")
 _LINK = re.compile(r"([0-9]{1,6})([-p?])([0-9]{1,6})")
 
 
+@dataclass(frozen=True)
+class Correlations:
+    """A sentence pair's words, and a [source words, target words] matrix of r for each setting."""
+
+    source: Sequence[str]
+    target: Sequence[str]
+    matrices: dict[str, Array]
+
+
 def align(
     model: StrPath,
     pairs: Iterable[tuple[str, str]],
@@ -28,42 +47,55 @@ def align(
     backbone: str | None = None,
     zoos: Sequence[StrPath] = (),
 ) -> Iterator[Correlations]:
-    """The correlations of each pair of lines, whose words are what spaces set apart."""
+    """Yield the word correlations of each pair of lines. Words are separated by spaces."""
+    require("torch", "Word alignment")
+    from onmt_modular.evaluation.correlation import Correlator
+
     correlate = Correlator(*load_module(model, ZooCatalog(zoos), backbone))
-    words = (_words(pair, number) for number, pair in enumerate(pairs, 1))
+    words = (_split_words(pair, number) for number, pair in enumerate(pairs, 1))
     while block := list(islice(words, _PAIRS_AT_ONCE)):
-        yield from correlate(block)
+        for (source, target), matrices in zip(block, correlate(block), strict=True):
+            yield Correlations(source, target, matrices)
 
 
 def best_links(matrix: Array, mutual: bool = False) -> Links:
-    """Each source word's likest target word; if `mutual`, only where that word agrees."""
+    """Link each source word to its best target word; if `mutual`, only where both agree."""
     if not matrix.size:
         return set()
-    back = matrix.argmax(0)
+    best_sources = matrix.argmax(0)
     chosen = enumerate(matrix.argmax(1).tolist())
-    return {(source, target) for source, target in chosen if not mutual or back[target] == source}
+    return {
+        (source, target)
+        for source, target in chosen
+        if not mutual or best_sources[target] == source
+    }
 
 
-def pharaoh(links: Links) -> str:
+def format_pharaoh(links: Links) -> str:
+    """Return the links in Pharaoh format, as in `0-0 1-2`."""
     return " ".join(f"{source}-{target}" for source, target in sorted(links))
 
 
 @dataclass(frozen=True)
-class Gold:
+class GoldLinks:
+    """The reference alignment of one sentence pair."""
+
     sure: Links
-    possible: Links  # the sure ones too
+    possible: Links  # includes the sure ones
 
     @classmethod
-    def parse(cls, line: str, pair: Correlations, place: str, reverse: bool = False) -> "Gold":
-        """`3-4` is a sure link, and `3p4` or `3?4` a possible one."""
+    def parse(cls, line: str, pair: Correlations, where: str, reverse: bool = False) -> "GoldLinks":
+        """Parse a line in which `3-4` is a sure link, and `3p4` or `3?4` a possible one."""
         gold = cls(set(), set())
         for text in line.split():
             if not (found := _LINK.fullmatch(text)):
-                raise ModularError(f"{place}: '{text[:20]}' is not a link such as 3-4 or 3p4.")
-            source, target = (int(found[at]) for at in ((3, 1) if reverse else (1, 3)))
+                raise ModularError(f"{where}: '{text[:20]}' is not a link such as 3-4 or 3p4.")
+            source, target = int(found[1]), int(found[3])
+            if reverse:
+                source, target = target, source
             if source >= len(pair.source) or target >= len(pair.target):
                 raise ModularError(
-                    f"{place}: the link {text} lies outside {len(pair.source)} source and "
+                    f"{where}: the link {text} lies outside {len(pair.source)} source and "
                     f"{len(pair.target)} target words. Links count from 0, and name the source "
                     "first unless you add --gold-reversed."
                 )
@@ -75,14 +107,14 @@ class Gold:
 
 @dataclass
 class ErrorRate:
-    """AER (Och and Ney, 2000) over a corpus."""
+    """The alignment error rate (Och and Ney, 2000), from counts over a corpus."""
 
     found: int = 0
     sure: int = 0
     found_sure: int = 0
     found_possible: int = 0
 
-    def add(self, links: Links, gold: Gold) -> None:
+    def add(self, links: Links, gold: GoldLinks) -> None:
         self.found += len(links)
         self.sure += len(gold.sure)
         self.found_sure += len(links & gold.sure)
@@ -99,7 +131,7 @@ class ErrorRate:
         return f"AER {self.aer:.1%}, precision {precision:.1%}, recall {recall:.1%}"
 
 
-def _words(pair: tuple[str, str], number: int) -> tuple[list[str], list[str]]:
+def _split_words(pair: tuple[str, str], number: int) -> tuple[list[str], list[str]]:
     check_length(max(pair, key=len), f"Line {number}")
     source, target = (_WORD.findall(line) for line in pair)
     if max(len(source), len(target)) > MAX_WORDS:

@@ -1,7 +1,7 @@
-"""How alike MoNMT's vectors for source and target words are (Pang et al., 2024, figure 4)."""
+"""Compute word vectors with the torch model, and their correlations across a sentence pair."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -15,74 +15,89 @@ from onmt_modular.text.normalizing import clean
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Array
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.module import Module
+from onmt_modular.weights.module import TransModule
 
 Words = Sequence[str]
 
 _TOKENS_PER_BATCH = 4096
 
 
-@dataclass(frozen=True)
-class Correlations:
-    source: Words
-    target: Words
-    # [source words, target words]. The target is always read by Enc alone; the source by Enc in
-    # `enc2enc`, and by Enc and then Trans in `enc2trans`.
-    matrices: dict[str, Array]
+Chunk = tuple[str, ...]  # as many pieces as the model reads at once, with its special tokens
 
 
 class Correlator:
-    def __init__(self, module: Module, backbone: Backbone) -> None:
+    """Correlates the source words of sentence pairs with their target words."""
+
+    def __init__(self, module: TransModule, backbone: Backbone) -> None:
         self._model = model = ModularModel(backbone.weights, module.trans).eval()
         self._source = backbone.tokenizer(module.direction)
         self._target = backbone.target_reader(module.direction)
-        self._readings: dict[str, Callable[[Tensor, Layout], Tensor]] = {
+        self._settings: dict[str, Callable[[Tensor, Layout], Tensor]] = {
             "enc2enc": lambda encoded, _: model.without_trans(encoded),
             "enc2trans": model.transfer,
         }
 
     @torch.no_grad()
-    def __call__(self, pairs: Sequence[tuple[Words, Words]]) -> list[Correlations]:
-        sources = self._vectors([source for source, _ in pairs], self._source, [*self._readings])
-        targets = self._vectors([target for _, target in pairs], self._target, ["enc2enc"])
+    def __call__(self, pairs: Sequence[tuple[Words, Words]]) -> list[dict[str, Array]]:
+        """Return for each pair a [source words, target words] matrix for each setting."""
+        settings = list(self._settings)
+        sources = self._word_vectors([source for source, _ in pairs], self._source, settings)
+        # The target is always read by the encoder alone.
+        targets = self._word_vectors([target for _, target in pairs], self._target, ["enc2enc"])
         return [
-            Correlations(*pair, dict(zip(self._readings, (a @ b.mT).numpy(), strict=True)))
-            for pair, a, b in zip(pairs, sources, targets, strict=True)
+            dict(zip(settings, (source @ target.mT).numpy(), strict=True))
+            for source, target in zip(sources, targets, strict=True)
         ]
 
-    def _vectors(
-        self, sentences: Sequence[Words], tokenizer: Tokenizer, readings: list[str]
+    def _word_vectors(
+        self, sentences: Sequence[Words], tokenizer: Tokenizer, settings: list[str]
     ) -> list[Tensor]:
-        """For each sentence, [readings, words, width], whose dot products are Pearson's r."""
-        first = len(tokenizer.settings.source_prefix)
-        room = self._model.architecture.max_positions - len(tokenizer.framed([]))
-        split = [[_pieces(tokenizer, w, at > 0) for at, w in enumerate(s)] for s in sentences]
-        flat = [[piece for word in words for piece in word] for words in split]
-        # A sentence beyond the model's positions is read in stretches.
-        stretches = [
-            [tuple(tokenizer.framed(pieces[at : at + room])) for at in range(0, len(pieces), room)]
-            for pieces in flat
-        ]
-        distinct = sorted({each for own in stretches for each in own}, key=lambda s: (-len(s), s))
-        states = {}
-        for batch in sorted_batches(distinct, _TOKENS_PER_BATCH):
-            ids = [tokenizer.source.ids(stretch) for stretch in batch]
-            layout = self._model.layout(ids)
-            encoded = self._model.encode(ids, layout)
-            read = torch.stack([self._readings[name](encoded, layout) for name in readings], 1)
-            for stretch, rows in zip(batch, layout.split(read), strict=True):
-                states[stretch] = rows[first : len(rows) - len(tokenizer.source_suffix)]
-        nothing = torch.zeros(0, len(readings), self._model.architecture.width)
+        """Return [settings, words, width] for each sentence. A word is the sum of its pieces.
+
+        The vectors are centred and of length 1, so their dot products are Pearson's r.
+        """
+        split = [_pieces_by_word(words, tokenizer) for words in sentences]
+        chunked = [self._chunks(words, tokenizer) for words in split]
+        states = self._encode(set(chain.from_iterable(chunked)), tokenizer, settings)
+        no_rows = torch.zeros(0, len(settings), self._model.architecture.width)
         vectors = []
-        for words, own in zip(split, stretches, strict=True):
-            owners = torch.from_numpy(np.repeat(np.arange(len(words)), [len(w) for w in words]))
-            rows = torch.cat([nothing, *(states[stretch] for stretch in own)])
-            sums = rows.new_zeros(len(words), *rows.shape[1:]).index_add_(0, owners, rows)
+        for words, chunks in zip(split, chunked, strict=True):
+            word_of_piece = np.repeat(np.arange(len(words), dtype=np.int64), list(map(len, words)))
+            rows = torch.cat([no_rows, *(states[chunk] for chunk in chunks)])
+            sums = rows.new_zeros(len(words), *rows.shape[1:])
+            sums.index_add_(0, torch.from_numpy(word_of_piece), rows)
             centred = sums - sums.mean(2, keepdim=True)
             vectors.append(functional.normalize(centred, dim=2).transpose(0, 1))
         return vectors
 
+    def _chunks(self, words: list[list[str]], tokenizer: Tokenizer) -> list[Chunk]:
+        """Cut a sentence's pieces into chunks that fit the model's positions."""
+        pieces = list(chain.from_iterable(words))
+        room = self._model.architecture.max_positions - len(tokenizer.framed([]))
+        starts = range(0, len(pieces), room)
+        return [tuple(tokenizer.framed(pieces[start : start + room])) for start in starts]
 
-def _pieces(tokenizer: Tokenizer, word: str, follows_space: bool) -> list[str]:
-    pieces = tokenizer.source.segmenter.split(" " * follows_space + clean(word))
-    return pieces or [tokenizer.settings.unknown]
+    def _encode(
+        self, chunks: set[Chunk], tokenizer: Tokenizer, settings: list[str]
+    ) -> dict[Chunk, Tensor]:
+        """Return [pieces, settings, width] for each chunk, without its special tokens."""
+        prefix_length = len(tokenizer.settings.source_prefix)
+        longest_first = sorted(chunks, key=lambda chunk: (-len(chunk), chunk))
+        states = {}
+        for batch in sorted_batches(longest_first, _TOKENS_PER_BATCH):
+            ids = [tokenizer.source.ids(chunk) for chunk in batch]
+            layout = self._model.layout(ids)
+            encoded = self._model.encode(ids, layout)
+            outputs = torch.stack([self._settings[name](encoded, layout) for name in settings], 1)
+            for chunk, rows in zip(batch, layout.split(outputs), strict=True):
+                states[chunk] = rows[prefix_length : len(rows) - len(tokenizer.source_suffix)]
+        return states
+
+
+def _pieces_by_word(words: Words, tokenizer: Tokenizer) -> list[list[str]]:
+    """Split each word as it would be split in its sentence, into at least one piece."""
+    split = []
+    for index, word in enumerate(words):
+        text = f" {clean(word)}" if index else clean(word)
+        split.append(tokenizer.source.segmenter.split(text) or [tokenizer.settings.unknown])
+    return split

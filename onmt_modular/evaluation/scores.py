@@ -22,11 +22,13 @@ from onmt_modular.translation.translator import Translator
 METRICS = ("BLEU", "chrF")
 _VERSION = 1
 _RESAMPLES = 1000
-_SIGNIFICANT = 0.05
+_SIGNIFICANCE_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
 class TestSet:
+    """Source lines and their reference translations, under a name for the report."""
+
     __test__ = False  # not for pytest
 
     name: str
@@ -42,6 +44,7 @@ class TestSet:
         encoding: str = "utf-8",
         languages: Languages = UNKNOWN,
     ) -> "TestSet":
+        """Read a test set from two parallel files, or from a translation memory."""
         pairs = list(read_pairs(*pair_files(source, reference, languages), encoding))
         if not pairs:
             raise ModularError(f"The test set '{name}' is empty: {source} has no lines.")
@@ -50,6 +53,8 @@ class TestSet:
 
 @dataclass(frozen=True)
 class Score:
+    """One metric of one model on one test set."""
+
     model: str
     test: str
     lines: int
@@ -60,12 +65,14 @@ class Score:
     signature: str
 
     def __str__(self) -> str:
-        significant = self.p_value is not None and self.p_value < _SIGNIFICANT
-        return f"{self.score:.1f}{'*' * significant}"
+        significant = self.p_value is not None and self.p_value < _SIGNIFICANCE_LEVEL
+        return f"{self.score:.1f}*" if significant else f"{self.score:.1f}"
 
 
 @dataclass(frozen=True)
-class Report:
+class EvaluationReport:
+    """The scores of models by test sets. It prints as a table."""
+
     scores: Sequence[Score]
     beam: int
 
@@ -79,22 +86,29 @@ class Report:
 
     def get(self, model: str, test: str, metric: str = "BLEU") -> Score:
         wanted = (model, test, metric)
-        return next(s for s in self.scores if (s.model, s.test, s.metric) == wanted)
+        return next(
+            score for score in self.scores if (score.model, score.test, score.metric) == wanted
+        )
 
     def to_dict(self) -> dict[str, Any]:
         scores = [asdict(score) for score in self.scores]
         return {"format_version": _VERSION, "beam": self.beam, "scores": scores}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Report":
+    def from_dict(cls, stored: Mapping[str, Any]) -> "EvaluationReport":
         check_version(stored.get("format_version"), _VERSION, "The report of scores")
         return cls([Score(**score) for score in stored["scores"]], stored["beam"])
 
     def notes(self) -> list[str]:
+        """Return the lines below the table: its legend, and sacreBLEU's signatures."""
         notes = [f"Each cell is BLEU / chrF, with beam {self.beam}."]
         if len(self.models) > 1:
-            notes.append(f"* differs from {self.models[0]} (paired bootstrap, p < {_SIGNIFICANT}).")
-        return notes + list(dict.fromkeys(f"{s.metric}: {s.signature}" for s in self.scores))
+            notes.append(
+                f"* differs from {self.models[0]} (paired bootstrap, p < {_SIGNIFICANCE_LEVEL})."
+            )
+        return notes + list(
+            dict.fromkeys(f"{score.metric}: {score.signature}" for score in self.scores)
+        )
 
     def cell(self, model: str, test: str) -> str:
         return " / ".join(str(self.get(model, test, metric)) for metric in METRICS)
@@ -105,12 +119,15 @@ class Report:
         return "\n".join([table, "", *self.notes()])
 
 
-def evaluate(models: Sequence[StrPath], tests: Sequence[TestSet], **options: Any) -> Report:
-    """`options` are those of `Translator`."""
+def evaluate(
+    models: Sequence[StrPath], tests: Sequence[TestSet], **options: Any
+) -> EvaluationReport:
+    """Translate each test set with each model, and score it. `options` go to `Translator`."""
     names = list(dict.fromkeys(os.fspath(model) for model in models))
     if len({test.name for test in tests}) != len(tests):
         raise ModularError("Give each test set a name of its own.")
-    translator, languages = Translator(None, **options), set()
+    translator = Translator(None, **options)
+    languages = set()
     for name in names:  # any mistake shows before the long work starts
         translator.use(name)
         languages.add(base_language(translator.target_language()))
@@ -120,11 +137,14 @@ def evaluate(models: Sequence[StrPath], tests: Sequence[TestSet], **options: Any
     for test in tqdm(tests, unit="test set", disable=None, leave=False):
         outputs = {name: translator.translate(test.sources, name) for name in names}
         scores += compare(outputs, test, min(languages))
-    return Report(scores, translator.beam)
+    return EvaluationReport(scores, translator.beam)
 
 
 def compare(outputs: Mapping[str, Sequence[str]], test: TestSet, language: str) -> list[Score]:
-    """sacreBLEU picks its tokenizer from `language`: `zh` for Chinese."""
+    """Score each model's output, and test it against the first by paired bootstrap.
+
+    sacreBLEU picks its tokenizer from `language`, such as `zh` for Chinese.
+    """
     logging.getLogger("sacrebleu").setLevel(logging.ERROR)
     references = [list(test.references)]
     metrics = {
@@ -133,25 +153,32 @@ def compare(outputs: Mapping[str, Sequence[str]], test: TestSet, language: str) 
     }
     paired: Any = PairedTest(list(outputs.items()), metrics, None, "bs", _RESAMPLES)
     signatures, results = paired()
-    return [
-        Score(
-            model,
-            test.name,
-            len(test.sources),
-            metric,
-            float(result.score),
-            float(result.ci),
-            # The bootstrap calls a difference of exactly nothing significant.
-            1.0 if at and result.score == results[key][0].score else result.p_value,
-            str(signatures[key]),
-        )
-        for metric, key in zip(METRICS, signatures, strict=True)
-        for at, (model, result) in enumerate(zip(outputs, results[key], strict=True))
-    ]
+    scores = []
+    for metric, key in zip(METRICS, signatures, strict=True):
+        baseline = results[key][0]
+        for model, result in zip(outputs, results[key], strict=True):
+            # sacreBLEU's bootstrap would call a difference of exactly zero significant.
+            is_tie = result is not baseline and result.score == baseline.score
+            score = Score(
+                model=model,
+                test=test.name,
+                lines=len(test.sources),
+                metric=metric,
+                score=float(result.score),
+                margin=float(result.ci),
+                p_value=1.0 if is_tie else result.p_value,
+                signature=str(signatures[key]),
+            )
+            scores.append(score)
+    return scores
 
 
 def bleu(language: str, references: list[list[str]] | None = None) -> BLEU:
+    """Return sacreBLEU's BLEU with the usual tokenizer for the target language."""
     try:
         return BLEU(trg_lang=base_language(language), references=references)
     except RuntimeError as error:  # Japanese and Korean need an extra of sacreBLEU's
         raise ModularError(" ".join(str(error).split())) from None
+
+
+Report = EvaluationReport  # OLD NAME

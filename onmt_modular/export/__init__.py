@@ -1,1 +1,1 @@
-"""Weights to a CTranslate2 folder, checked against the torch model."""
+"""Export weights to a CTranslate2 folder, and check it against the torch model's scores."""

@@ -1,7 +1,8 @@
-"""The cache of composed models. A folder is used only if it is intact and its backbone unchanged.
+"""The cache of composed models: modules that were merged with their backbone and exported.
 
-Each folder is named by a hash of what it was made from. A `.backbone` file beside it
-records the state of the backbone, so that a hit need not load that.
+A folder is used only if it is intact and its backbone unchanged. It is named by a hash of what it
+was made from. A `.backbone` file beside it records the backbone's state, so that a cache hit need
+not load the backbone.
 """
 
 import hashlib
@@ -27,15 +28,17 @@ _MODEL_TEXT_FILES = ("merges.txt", "vocab.txt")
 
 
 def folder_for_entry(name: str) -> Path:
-    """The parent of a zoo entry's composed folders."""
+    """Return the parent of a zoo entry's composed folders."""
     return cache_folder() / "composed" / name
 
 
 def folder_for_checkpoints() -> Path:
+    """Return the parent of all checkpoints' composed folders."""
     return cache_folder() / "checkpoints"
 
 
 def folder_name(*settings: object) -> str:
+    """Return a hash of the settings and of the versions of the exporter and CTranslate2."""
     from ctranslate2 import __version__ as ctranslate2_version
 
     key = repr((_EXPORTER_VERSION, ctranslate2_version, settings))
@@ -43,25 +46,26 @@ def folder_name(*settings: object) -> str:
 
 
 def composed_in(parent: Path) -> list[Path]:
-    """List the cache's own folders. The cache may have been pointed at a folder of the user's."""
+    """List the composed folders, and none of the user's own that may lie among them."""
     named = (path for path in parent.glob("*") if _FOLDER_NAME.fullmatch(path.name))
-    return [path for path in named if path.is_dir() and _record(path).is_file()]
+    return [path for path in named if path.is_dir() and _record_path(path).is_file()]
 
 
 def is_usable(folder: Path, catalog: ZooCatalog) -> bool:
+    """Return whether a composed folder is complete, undamaged and up to date."""
     recorded = _recorded_backbone(folder)
-    # A backbone that has gone leaves its composed model as good as it was.
+    # A composed model stays valid after its backbone has been deleted.
     return (
         bool(recorded)
-        and all(_state(name, catalog) in (None, state) for name, state in recorded.items())
+        and all(_backbone_state(name, catalog) in (None, state) for name, state in recorded.items())
         and is_unchanged(folder)
     )
 
 
 def record_backbone(folder: Path, names: Sequence[str], catalog: ZooCatalog) -> None:
-    """`names` are the backbone's, and the paths of any files that it reads from elsewhere."""
-    with atomic_write(_record(folder)) as draft:
-        states = {name: _state(name, catalog) for name in names}
+    """Record the state of a backbone, given its name and the paths of its outside files."""
+    with atomic_write(_record_path(folder)) as draft:
+        states = {name: _backbone_state(name, catalog) for name in names}
         draft.write_text(json.dumps(states), encoding="utf-8")
 
 
@@ -76,33 +80,39 @@ def backbone_files(name: str) -> list[Path]:
     if os.path.isfile(path):  # OpenNMT-py may keep a checkpoint's weights beside it
         return [file for file in (path, path.with_suffix(".safetensors")) if file.is_file()]
     files = sorted(filter(Path.is_file, path.glob("*"))) if os.path.isdir(path) else []
-    return [f for f in files if f.suffix in _MODEL_SUFFIXES or f.name in _MODEL_TEXT_FILES]
+    return [
+        file for file in files if file.suffix in _MODEL_SUFFIXES or file.name in _MODEL_TEXT_FILES
+    ]
 
 
 def remove(folder: Path) -> None:
     remove_folder(folder)
-    _record(folder).unlink(missing_ok=True)
+    _record_path(folder).unlink(missing_ok=True)
 
 
 def remove_oldest(parent: Path) -> None:
+    """Delete all but the latest few composed folders."""
     for folder in sorted(composed_in(parent), key=os.path.getmtime)[:-_FOLDERS_KEPT]:
         remove(folder)
 
 
-def _record(folder: Path) -> Path:
+def _record_path(folder: Path) -> Path:
     return folder.with_suffix(".backbone")
 
 
 def _recorded_backbone(folder: Path) -> dict[str, object]:
     try:
-        recorded = read_json(_record(folder))
+        recorded = read_json(_record_path(folder))
     except ModularError:
         return {}
     return recorded if isinstance(recorded, dict) else {}
 
 
-def _state(name: str, catalog: ZooCatalog) -> str | None:
-    """A value that changes with the backbone. A hub model has none: its revision is fixed."""
+def _backbone_state(name: str, catalog: ZooCatalog) -> str | None:
+    """Return a hash that changes with the backbone, or None for a hub or missing model.
+
+    A hub model needs none, since its revision is fixed.
+    """
     if files := {path.name: path.stat() for path in backbone_files(name)}:
         # Unlike the modification time, the change time cannot be set back by a copy.
         stamps = [(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in files.items()]

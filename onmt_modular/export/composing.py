@@ -1,6 +1,6 @@
-"""From a MODEL argument to a folder that CTranslate2 loads.
+"""Turn a MODEL argument into a CTranslate2 folder, composing a module with its backbone.
 
-Exporting needs numpy and torch, so those imports wait until the cache has missed.
+Exporting is slow to import, so those imports wait until the cache has missed.
 """
 
 import os
@@ -9,19 +9,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onmt_modular.errors import ModularError
+from onmt_modular.errors import ModularError, is_installed
 from onmt_modular.export import cache
 from onmt_modular.storage import StrPath, file_sha256, locked_folder, remove_folder, scratch_folder
 from onmt_modular.weights.exported import ExportDescription, check_export, is_export
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.entry import DESCRIPTION
+from onmt_modular.zoo.entry import DESCRIPTION, ZooEntry
 from onmt_modular.zoo.index import INDEX_FILE
-from onmt_modular.zoo.models import is_zoo_name, load_checkpoint, load_module
-from onmt_modular.zoo.places import FolderPlace
+from onmt_modular.zoo.models import find_entry, is_zoo_name, load_checkpoint, with_backbone
+from onmt_modular.zoo.places import LocalZoo
 
 if TYPE_CHECKING:
+    from onmt_modular.export.parity import ParityProbes
     from onmt_modular.weights.backbone import Backbone
-    from onmt_modular.weights.module import Module
+    from onmt_modular.weights.module import TransModule
     from onmt_modular.weights.shortlist import Shortlist
 
 
@@ -34,7 +35,9 @@ def export_model(
     zoos: Sequence[StrPath] = (),
 ) -> None:
     """Write a folder for plain CTranslate2. `backbone` names the backbone anew if it has moved."""
-    _export(model, output, quantization, backbone, ZooCatalog(zoos), with_shortlist=True)
+    catalog = ZooCatalog(zoos)
+    source = find_entry(model, catalog) or model
+    _export(source, output, quantization, backbone, catalog, with_shortlist=True)
 
 
 def composed_folder(
@@ -45,9 +48,9 @@ def composed_folder(
     fast: bool = False,
 ) -> Path:
     """Return the model's checked folder. If the cache has no usable one, compose it there."""
-    name = os.fspath(model)
-    if is_zoo_name(model):
-        parent, key = cache.folder_for_entry(name), catalog.find(name).key
+    entry = find_entry(model, catalog)
+    if entry:
+        parent, key = cache.folder_for_entry(os.fspath(model)), entry.key
     elif Path(model).is_dir():
         if is_export(Path(model)):
             check_export(Path(model))
@@ -56,16 +59,16 @@ def composed_folder(
         parent, key = cache.folder_for_checkpoints(), file_sha256(model)
     else:
         raise ModularError(f"The model {model} does not exist, and is not a name like en-de/law.")
-    # Naming a backbone asks for that very one to be checked.
-    place = os.path.realpath(backbone) if backbone and os.path.exists(backbone) else backbone
+    # A backbone that the user names is part of the key, so that it gets checked.
+    named = os.path.realpath(backbone) if backbone and os.path.exists(backbone) else backbone
     # CTranslate2 reads a shortlist even if it is not used, so `fast` gets a folder of its own.
-    folder = parent / cache.folder_name(key, quantization, place, fast)
+    folder = parent / cache.folder_name(key, quantization, named, fast)
     if not cache.is_usable(folder, catalog):
         with locked_folder(parent):
             if not cache.is_usable(folder, catalog):
                 with scratch_folder(folder) as scratch:
                     draft = scratch / folder.name
-                    used = _export(model, draft, quantization, backbone, catalog, fast)
+                    used = _export(entry or model, draft, quantization, backbone, catalog, fast)
                     remove_folder(folder)
                     draft.rename(folder)
                 names = [used.reference.name, *map(str, used.subword_paths())]
@@ -103,49 +106,57 @@ def model_files(
 def _zoo_files(direction: str, catalog: ZooCatalog) -> Iterator[Path]:
     """Yield the files of a direction's entries, all of which `auto` and `fast` may read."""
     for name, entry in catalog.entries().items():
-        if name.startswith(f"{direction}/") and isinstance(entry.place, FolderPlace):
-            yield entry.place.folder / INDEX_FILE
-            yield from (entry.place.folder / name / file for file in entry.listing.files)
+        if name.startswith(f"{direction}/") and isinstance(entry.zoo, LocalZoo):
+            yield entry.zoo.folder / INDEX_FILE
+            yield from (entry.zoo.folder / name / file for file in entry.listing.files)
             with suppress(ModularError, OSError), entry.reading(DESCRIPTION):  # it may not be used
                 yield from cache.backbone_files(entry.description["backbone"]["name"])
 
 
 def _export(
-    model: StrPath,
+    model: ZooEntry | StrPath,
     output: StrPath,
     quantization: str,
-    backbone: str | None,
+    backbone_name: str | None,
     catalog: ZooCatalog,
     with_shortlist: bool,
 ) -> "Backbone":
-    """Return the backbone that was used."""
-    from onmt_modular.export.folder import export_module
-    from onmt_modular.export.parity import Probes
+    """Export a zoo's entry or a checkpoint, and return the backbone that was used."""
+    from onmt_modular.export.folder import export_bare_backbone, export_module
 
-    entry = catalog.find(os.fspath(model)) if is_zoo_name(model) else None
-    (module, found), probes = load_module(model, catalog, backbone), None
-    if entry and entry.listing.kind == entry.description.get("kind"):
-        with entry.reading(DESCRIPTION):
-            probes = Probes(**entry.description["probes"])
-    own_shortlist = entry.shortlist() if entry and with_shortlist else None
-    export_module(
-        module,
-        found,
-        output,
-        quantization,
-        probes=probes,
-        shortlist=with_general_shortlist(own_shortlist, module, catalog)
-        if with_shortlist
-        else None,
+    entry = model if isinstance(model, ZooEntry) else None
+    checkpoint = model.checkpoint() if isinstance(model, ZooEntry) else load_checkpoint(model)
+    module, backbone = with_backbone(
+        checkpoint, entry.name if entry else model, catalog, backbone_name
     )
-    return found
+    shortlist = None
+    if with_shortlist:
+        shortlist = with_general_shortlist(entry.shortlist() if entry else None, module, catalog)
+    if entry and entry.implied_by and not is_installed("torch"):
+        module, probes = entry.implied_by.module(), _stored_probes(entry.implied_by)
+        export_bare_backbone(
+            module, backbone, output, quantization, probes=probes, shortlist=shortlist
+        )
+    else:
+        stored = _stored_probes(entry) if entry and not entry.implied_by else None
+        export_module(module, backbone, output, quantization, probes=stored, shortlist=shortlist)
+    return backbone
+
+
+def _stored_probes(entry: ZooEntry) -> "ParityProbes":
+    from onmt_modular.export.parity import ParityProbes
+
+    with entry.reading(DESCRIPTION):
+        return ParityProbes(**entry.description["probes"])
 
 
 def with_general_shortlist(
-    own: "Shortlist | None", module: "Module", catalog: ZooCatalog
+    own: "Shortlist | None", module: "TransModule", catalog: ZooCatalog
 ) -> "Shortlist | None":
-    """A domain's shortlist with the general one of its backbone, for words from outside it."""
+    """Add the backbone's general shortlist to a domain's, for words from outside it."""
     base = catalog.base(module.direction.short_name)
     fits = base is not None and base.module().backbone.sha256 == module.backbone.sha256
     general = base.shortlist() if base and fits else None
-    return own | general if own and general else own or general
+    if own and general:
+        return own | general
+    return own or general

@@ -1,4 +1,4 @@
-"""The check that a CTranslate2 folder computes what the torch model does."""
+"""The parity check: a CTranslate2 folder must score sentences as the torch model does."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import ctranslate2
 import numpy as np
 
-from onmt_modular.errors import ModularError
+from onmt_modular.errors import ModularError, require
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Arrays, Weights
 
@@ -18,19 +18,26 @@ _PROBE_TEXTS = [
         "Der Ausschuss tagte am 3. Mai und beschloss nach langer Debatte, den Bericht zu drucken.",
     ),
 ]
-_FLOAT32_TOLERANCE = 1e-3
-# Mean difference per token. Rounding to 8 bits stays far below; a wrong weight is far above.
+_FLOAT32_TOLERANCE = 1e-3  # the largest difference in a token's log-probability
+# The mean relative difference. Rounding to 8 bits stays far below it, and a wrong weight far above.
 _QUANTISED_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
-class Probes:
+class ParityProbes:
+    """A few sentence pairs, in pieces, with the scores that torch gave them.
+
+    A zoo stores them with each module, so that its export can be checked without torch.
+    """
+
     sources: list[list[str]]
     targets: list[list[str]]
     scores: list[float]  # torch's log-probability of each target piece and end token
 
     @classmethod
-    def from_torch(cls, backbone: Weights, trans: Arrays, tokenizer: Tokenizer) -> "Probes":
+    def from_torch(cls, backbone: Weights, trans: Arrays, tokenizer: Tokenizer) -> "ParityProbes":
+        """Score the probe sentences with the torch model."""
+        require("torch", "Checking a model that has no stored probe scores")
         from onmt_modular.nn.modular import ModularModel
 
         longest = backbone.architecture.max_positions - len(tokenizer.opening)
@@ -46,6 +53,7 @@ class Probes:
         return cls(sources, [tokenizer.settings.target_prefix + each for each in targets], scores)
 
     def check(self, folder: Path, quantization: str) -> None:
+        """Refuse an exported folder whose scores differ by more than rounding explains."""
         exact = quantization == "float32"
         translator = ctranslate2.Translator(
             str(folder), compute_type="float32" if exact else "auto"
@@ -64,3 +72,6 @@ class Probes:
                 f"The {quantization} export differs from the torch model by {difference:.2g} in "
                 f"log-probability (at most {tolerance} is allowed), so it was not kept."
             )
+
+
+Probes = ParityProbes  # OLD NAME

@@ -1,4 +1,4 @@
-"""Fill CTranslate2's Transformer spec from the neutral description of a model."""
+"""Fill CTranslate2's Transformer spec from an `Architecture` and its arrays."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from ctranslate2.specs.common_spec import LayerNormSpec
 
 from onmt_modular.export.full_layers import with_full_layers
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
-from onmt_modular.weights.architecture import Architecture, Arrays, Weights, map_tied, under
+from onmt_modular.weights.architecture import Architecture, Arrays, Weights, arrays_under, map_tied
 
 _ACTIVATIONS = {
     "relu": specs.Activation.RELU,
@@ -20,6 +20,7 @@ _ACTIVATIONS = {
 
 
 def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantization: str) -> None:
+    """Write CTranslate2's own files: the weights, the config and the vocabularies."""
     if weights.architecture.kind == "alignment":
         weights = with_full_layers(weights)
     architecture, arrays = weights.architecture, weights.arrays
@@ -37,9 +38,13 @@ def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantizati
     if quantization.startswith("int"):
         # CTranslate2 quantises in place.
         arrays = map_tied(arrays, lambda name: weights.arrays[name].copy())
-    _fill_stack(spec.encoder, spec.encoder.embeddings[0], architecture, under("encoder", arrays))
-    _fill_stack(spec.decoder, spec.decoder.embeddings, architecture, under("decoder", arrays))
-    _fill_linear(spec.decoder.projection, under("output", arrays))
+    _fill_stack(
+        spec.encoder, spec.encoder.embeddings[0], architecture, arrays_under("encoder", arrays)
+    )
+    _fill_stack(
+        spec.decoder, spec.decoder.embeddings, architecture, arrays_under("decoder", arrays)
+    )
+    _fill_linear(spec.decoder.projection, arrays_under("output", arrays))
     if architecture.output_scale != 1:
         spec.decoder.scale_outputs = architecture.output_scale
     settings = tokenizer.settings
@@ -55,38 +60,43 @@ def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantizati
 
 def _fill_stack(stack: Any, embedding: Any, architecture: Architecture, arrays: Arrays) -> None:
     embedding.weight = arrays["embedding"]
-    stack.scale_embeddings = architecture.embedding_scale != 1 and architecture.embedding_scale
+    # CTranslate2 takes a factor here, or False for none.
+    scale = architecture.embedding_scale
+    stack.scale_embeddings = False if scale == 1 else scale
     if "positions" in arrays:
         stack.position_encodings.encodings = arrays["positions"]
-    if embedding_norm := under("embedding_norm", arrays):
+    if embedding_norm := arrays_under("embedding_norm", arrays):
         _fill_norm(stack.layernorm_embedding, embedding_norm)
-    if final_norm := under("final_norm", arrays):
+    if final_norm := arrays_under("final_norm", arrays):
+        # A spec refuses new attributes, and that of a post-norm stack has no final norm.
         stack.__dict__["layer_norm"] = LayerNormSpec(rms_norm=architecture.rms_norm)
         _fill_norm(stack.layer_norm, final_norm)
     for index, layer in enumerate(stack.layer):
-        own = under(f"layers.{index}", arrays)
-        _fill_attention(layer.self_attention, architecture, under("self_attention", own))
+        layer_arrays = arrays_under(f"layers.{index}", arrays)
+        _fill_attention(
+            layer.self_attention, architecture, arrays_under("self_attention", layer_arrays)
+        )
         if "relative_bias" in arrays:
             distance = np.int32(architecture.relative_max_distance or 0)
             layer.self_attention.relative_attention_bias = arrays["relative_bias"]
             layer.self_attention.relative_attention_max_distance = distance
-        if cross_attention := under("cross_attention", own):
+        if cross_attention := arrays_under("cross_attention", layer_arrays):
             _fill_attention(layer.attention, architecture, cross_attention)
-        if norm := under("feed_forward.norm", own):
+        if norm := arrays_under("feed_forward.norm", layer_arrays):
             _fill_norm(layer.ffn.layer_norm, norm)
         else:
             del layer.ffn.layer_norm
-        _fill_linear(layer.ffn.linear_0, under("feed_forward.inner", own))
-        _fill_linear(layer.ffn.linear_1, under("feed_forward.out", own))
+        _fill_linear(layer.ffn.linear_0, arrays_under("feed_forward.inner", layer_arrays))
+        _fill_linear(layer.ffn.linear_1, arrays_under("feed_forward.out", layer_arrays))
         if architecture.gated:
-            _fill_linear(layer.ffn.linear_0_noact, under("feed_forward.gate", own))
+            _fill_linear(layer.ffn.linear_0_noact, arrays_under("feed_forward.gate", layer_arrays))
 
 
 def _fill_attention(attention: Any, architecture: Architecture, arrays: Arrays) -> None:
     names = ("qkv", "out") if "qkv.weight" in arrays else ("query", "key_value", "out")
     for linear, name in zip(attention.linear, names, strict=True):
-        _fill_linear(linear, under(name, arrays))
-    _fill_norm(attention.layer_norm, under("norm", arrays))
+        _fill_linear(linear, arrays_under(name, arrays))
+    _fill_norm(attention.layer_norm, arrays_under("norm", arrays))
     if (offsets := arrays.get("offsets.weight")) is not None:
         attention.relative_position_keys = attention.relative_position_values = offsets
     attention.queries_scale = architecture.attention_scale

@@ -1,1 +1,1 @@
-"""One neutral description of a model: an `Architecture` and named arrays."""
+"""A model as an `Architecture` and named arrays, with its readers and stored formats."""

@@ -1,103 +1,89 @@
-"""A translator from three BERTs: source BERT, causal target BERT, and the alignment stack.
+"""Build a translator from a source BERT, a target BERT and a multilingual BERT.
 
-The decoder is the target BERT's layers (self-attention and feed-forward), then the alignment
-layers (cross-attention and feed-forward), then BERT's prediction head.
+This is the model of "Leveraging Cross-Lingual Knowledge from Pre-Trained Models for Low-Resource
+Neural Machine Translation". For a source x and the target so far y<t, its three modules compute:
+
+    S = BERT_S(x)                   the encoder: self-attention and feed-forward
+    H = BERT_T(y<t)                 the same under a causal mask, with no view of the source
+    for each alignment layer:       cross-attention and feed-forward, with no self-attention
+        A = LayerNorm(H + Attention(H Wq, S Wk, S Wv) Wo)
+        H = LayerNorm(A + FeedForward(A))
+    P(y_t | x, y<t) = softmax(Output(Head(H_t)))
+
+The idea is that an alignment layer starts from a layer of multilingual BERT (BERT_m), whose
+self-attention weights Wq, Wk, Wv and Wo already match words across languages. Training then
+minimises -log P(y | x) on parallel text.
+
+In the arrays, the decoder holds BERT_T's layers, then the alignment layers, then the head.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import numpy as np
 
-from onmt_modular.errors import ModularError
 from onmt_modular.formats.lines import Pair
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizers.tokenizer import TokenizerSettings
-from onmt_modular.weights import bert_vocabulary as vocabularies
-from onmt_modular.weights.architecture import Architecture, Arrays, Weights, prefixed
-from onmt_modular.weights.bert_vocabulary import END, START, UNKNOWN, transplant
+from onmt_modular.weights.alignment.berts import Berts, LoadedBerts
+from onmt_modular.weights.alignment.vocabulary import (
+    END,
+    START,
+    UNKNOWN,
+    rows_for_pieces,
+    source_vocabulary,
+    target_vocabulary,
+)
+from onmt_modular.weights.architecture import Arrays, Weights, with_prefix
 from onmt_modular.weights.new_model import RANDOM
 from onmt_modular.weights.readers.bert import Bert
 from onmt_modular.weights.whole_model import WholeModel
 
+__all__ = ["PARTS", "Berts", "Part", "alignment_model", "part_of"]
+
 Part = Literal["encoder", "decoder", "alignment"]
 PARTS: tuple[Part, ...] = ("encoder", "decoder", "alignment")
 
-_MUST_AGREE = {
-    "hidden_size": "width",
-    "num_attention_heads": "number of heads",
-    "hidden_act": "activation",
-    "layer_norm_eps": "norm epsilon",
-}
-_RANDOM_SPREAD = 0.02  # as BERT itself started
-_FILES = ("source_pieces.txt", "target_pieces.txt")
-
-
-@dataclass(frozen=True)
-class Berts:
-    """A depth of None is the whole of that BERT; a lower one keeps its first layers."""
-
-    source_bert: str
-    target_bert: str
-    alignment_bert: str
-    output_bert: str | None = None  # whose vocabulary and head predict
-    enc_layers: int | None = None
-    dec_layers: int | None = None
-    alignment_layers: int | None = None
+_INIT_STD = 0.02  # BERT's own `initializer_range`
+_SOURCE_FILE = "source_pieces.txt"
+_TARGET_FILE = "target_pieces.txt"
 
 
 def alignment_model(
-    berts: Berts, direction: Direction, pairs: Sequence[Pair], seed: int
+    options: Berts, direction: Direction, pairs: Sequence[Pair], seed: int
 ) -> WholeModel:
-    """`pairs` are a sample of the training text, to which the vocabularies are trimmed."""
-    is_random, load = berts.alignment_bert == RANDOM, cache(Bert)
-    if RANDOM in (berts.source_bert, berts.target_bert):
-        raise ModularError(f"The source and target need BERTs. Or use `backbone: {RANDOM}`.")
-    source, target = load(berts.source_bert), load(berts.target_bert)
-    aligner = target if is_random else load(berts.alignment_bert)
-    output_bert = berts.output_bert or RANDOM
-    writer = aligner if output_bert == RANDOM else load(output_bert)
-    _check_fit([source, target, aligner, writer])
-    depths = [
-        _depth("enc_layers", berts.enc_layers, source),
-        _depth("dec_layers", berts.dec_layers, target),
-        _depth("alignment_layers", berts.alignment_layers, aligner, any_depth=is_random),
-    ]
+    """Return a new model, with vocabularies that are trimmed to a sample of training `pairs`."""
+    berts = LoadedBerts(options)
     sources, targets = zip(*pairs, strict=True)
-    read = vocabularies.source_vocabulary(source, sources)
-    written = vocabularies.target_vocabulary(writer, targets, read)
-
+    source_pieces = source_vocabulary(berts.source, sources)
+    target_pieces = target_vocabulary(berts.output, targets, source_pieces)
     generator = np.random.default_rng(seed)
-    alignment = [aligner.layer(0 if is_random else at, True) for at in range(depths[2])]
-    stacks = {
-        "encoder": [source.layer(at) for at in range(depths[0])],
-        "decoder": [target.layer(at) for at in range(depths[1])]
-        + [_random_like(layer, generator) if is_random else layer for layer in alignment],
-    }
-    arrays: Arrays = {}
-    for side, bert, pieces in (("encoder", source, read), ("decoder", target, written)):
-        arrays[f"{side}.embedding"] = transplant(bert.words(), bert, pieces)
-        arrays |= prefixed(side, bert.input_arrays())
-        for at, layer in enumerate(stacks[side]):
-            arrays |= prefixed(f"{side}.layers.{at}", layer)
-    output = prefixed("decoder.head", writer.head())
-    output |= {name: transplant(table, writer, written) for name, table in writer.output().items()}
-    arrays |= _random_like(output, generator) if berts.output_bert == RANDOM else output
 
-    settings = TokenizerSettings(
-        *(*_FILES, ["[CLS]"], START, END, UNKNOWN, ["[SEP]"]),
-        banned=[START],
-        kind="wordpiece",
-        source_options=source.folding,
-        target_options={"reversible": True},
-    )
+    source_layers = [berts.source.layer(index) for index in range(berts.source_depth)]
+    target_layers = [berts.target.layer(index) for index in range(berts.target_depth)]
+    if options.alignment_bert == RANDOM:
+        template = berts.alignment.layer(0, as_cross_attention=True)
+        alignment_layers = [_random_like(template, generator) for _ in range(berts.alignment_depth)]
+    else:
+        alignment_layers = [
+            berts.alignment.layer(index, as_cross_attention=True)
+            for index in range(berts.alignment_depth)
+        ]
+    output = with_prefix("decoder.head", berts.output.head())
+    for name, table in berts.output.output().items():
+        output[name] = rows_for_pieces(table, berts.output, target_pieces)
+    if options.output_bert == RANDOM:
+        output = _random_like(output, generator)
+    encoder = _stack("encoder", berts.source, source_pieces, source_layers)
+    decoder = _stack("decoder", berts.target, target_pieces, target_layers + alignment_layers)
+
+    weights = Weights(berts.architecture(), encoder | decoder | output)
     files = {
-        name: "\n".join(each).encode() for name, each in zip(_FILES, (read, written), strict=True)
+        _SOURCE_FILE: "\n".join(source_pieces).encode(),
+        _TARGET_FILE: "\n".join(target_pieces).encode(),
     }
-    weights = Weights(_architecture(source, target, *map(len, stacks.values())), arrays)
-    return WholeModel(weights, {direction: settings}, files, written, read, [])
+    settings = {direction: _tokenizer_settings(berts.source)}
+    return WholeModel(weights, settings, files, target_pieces, source_pieces, translated=[])
 
 
 def is_alignment_model(arrays: Arrays) -> bool:
@@ -105,60 +91,49 @@ def is_alignment_model(arrays: Arrays) -> bool:
 
 
 def part_of(name: str, arrays: Arrays) -> Part:
-    """The module that an array belongs to. The head and the output layer go with the alignment."""
+    """Return the module that an array belongs to. Head and output layer go with the alignment."""
     if name.startswith("encoder."):
         return "encoder"
     layer = ".".join(name.split(".")[:3])
-    aligns = f"{layer}.cross_attention.out.weight" in arrays
-    return "alignment" if aligns or name.startswith(("output.", "decoder.head.")) else "decoder"
+    has_cross_attention = f"{layer}.cross_attention.out.weight" in arrays
+    if has_cross_attention or name.startswith(("output.", "decoder.head.")):
+        return "alignment"
+    return "decoder"
 
 
-def _check_fit(berts: Sequence[Bert]) -> None:
-    first = berts[0]
-    for bert in berts:
-        for key, wording in _MUST_AGREE.items():
-            if bert.config[key] != first.config[key]:
-                raise ModularError(
-                    f"The BERTs do not fit together: the {wording} is {first.config[key]} in "
-                    f"{first.name}, but {bert.config[key]} in {bert.name}."
-                )
+def _stack(side: str, bert: Bert, pieces: Sequence[str], layers: Sequence[Arrays]) -> Arrays:
+    """Return the arrays of the encoder or the decoder: a BERT's embeddings under these layers."""
+    arrays = {"embedding": rows_for_pieces(bert.word_embeddings(), bert, pieces)}
+    arrays |= bert.input_arrays()
+    for index, layer in enumerate(layers):
+        arrays |= with_prefix(f"layers.{index}", layer)
+    return with_prefix(side, arrays)
 
 
-def _depth(option: str, chosen: int | None, bert: Bert, any_depth: bool = False) -> int:
-    if chosen is not None and chosen < 1:
-        raise ModularError(f"`{option}` must be at least 1, not {chosen}.")
-    if chosen and chosen > bert.depth and not any_depth:
-        raise ModularError(
-            f"`{option}: {chosen}` is too deep: {bert.name} has {bert.depth} layers."
-        )
-    return chosen or bert.depth
+def _random_like(template: Arrays, generator: np.random.Generator) -> Arrays:
+    """Return arrays of the same shapes, initialised as BERT's were before pretraining."""
+    arrays: Arrays = {}
+    for name, like in template.items():
+        if like.ndim == 2:
+            arrays[name] = generator.standard_normal(like.shape, np.float32) * np.float32(_INIT_STD)
+        elif name.endswith("norm.weight"):
+            arrays[name] = np.ones_like(like)
+        else:
+            arrays[name] = np.zeros_like(like)
+    return arrays
 
 
-def _random_like(layer: Arrays, generator: np.random.Generator) -> Arrays:
-    return {
-        name: generator.standard_normal(like.shape, np.float32) * np.float32(_RANDOM_SPREAD)
-        if like.ndim == 2
-        else np.full_like(like, name.endswith("norm.weight"))
-        for name, like in layer.items()
-    }
-
-
-def _architecture(
-    source: Bert, target: Bert, encoder_layers: int, decoder_layers: int
-) -> Architecture:
-    heads = source.config["num_attention_heads"]
-    return Architecture(
-        width=source.width,
-        heads=heads,
-        head_width=source.width // heads,
-        encoder_layers=encoder_layers,
-        decoder_layers=decoder_layers,
-        pre_norm=False,
-        rms_norm=False,
-        norm_epsilon=source.config["layer_norm_eps"],
-        activation=source.model.activation(source.config["hidden_act"]),
-        gated=False,
-        attention_scale=(source.width // heads) ** -0.5,
-        max_positions=min(bert.config["max_position_embeddings"] for bert in (source, target)),
-        kind="alignment",
+def _tokenizer_settings(source_bert: Bert) -> TokenizerSettings:
+    return TokenizerSettings(
+        kind="wordpiece",
+        source_model=_SOURCE_FILE,
+        target_model=_TARGET_FILE,
+        source_prefix=["[CLS]"],
+        source_suffix=["[SEP]"],
+        start=START,
+        end=END,
+        unknown=UNKNOWN,
+        banned=[START],
+        source_options=source_bert.normaliser_options,
+        target_options={"reversible": True},
     )

@@ -1,4 +1,4 @@
-"""What every reader yields, and what the torch stack and the exporter consume.
+"""A model as an architecture and named arrays: readers yield it, torch and the exporter use it.
 
 Array names, where S is `encoder` or `decoder` and each weight may have a `.bias` beside it:
 
@@ -7,7 +7,7 @@ Array names, where S is `encoder` or `decoder` and each weight may have a `.bias
     S.embedding_norm.weight                       where the family has one
     S.final_norm.weight                           pre-norm only
     S.layers.N.self_attention.{norm,qkv,out}.weight
-    S.layers.N.self_attention.offsets.weight      Shaw's positions, in place of both kinds above
+    S.layers.N.self_attention.offsets.weight      Shaw's relative positions, in place of both above
     decoder.layers.N.cross_attention.{norm,query,key_value,out}.weight
     S.layers.N.feed_forward.{norm,inner,gate,out}.weight
     decoder.head.{dense,norm}.weight              BERT's, before the output layer
@@ -34,6 +34,8 @@ ModelKind = Literal["transformer", "alignment"]
 
 @dataclass(frozen=True)
 class Architecture:
+    """The sizes and options of an encoder-decoder Transformer, whatever its family."""
+
     width: int
     heads: int
     head_width: int
@@ -53,29 +55,36 @@ class Architecture:
 
     @property
     def depths(self) -> dict[str, int]:
+        """The number of layers of each side."""
         return {"encoder": self.encoder_layers, "decoder": self.decoder_layers}
 
 
 @dataclass(frozen=True)
 class Weights:
+    """A model's architecture and its float32 arrays. Tied weights are one array object."""
+
     architecture: Architecture
     arrays: Arrays
 
 
-def under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
-    """The arrays below a name, with that name taken off."""
+def arrays_under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    """Return the arrays whose names start with `prefix.`, with that prefix removed."""
     start = f"{prefix}."
     return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
 
 
-def prefixed(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+def with_prefix(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    """Return the arrays with `prefix.` put before each name."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
 def map_tied(arrays: Mapping[str, Array], change: Callable[[str], Value]) -> dict[str, Value]:
-    """A new value for each name; names that shared an array share that too."""
+    """Call `change` once for each distinct array, so that tied names share the result."""
     changed: dict[int, Value] = {}
     for name, array in arrays.items():
         if id(array) not in changed:
             changed[id(array)] = change(name)
     return {name: changed[id(array)] for name, array in arrays.items()}
+
+
+under = arrays_under  # OLD NAME

@@ -1,4 +1,4 @@
-"""A pretrained encoder and decoder, whatever its family."""
+"""The backbone: a pretrained encoder and decoder, of any supported family."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,12 +24,15 @@ from onmt_modular.weights.whole_model import WholeModel
 
 
 class Reader(Protocol):
+    """What each family of models must provide."""
+
     def weights(self) -> Weights: ...
     def tokenizer(self, direction: Direction) -> Tokenizer: ...
     def translates(self, direction: Direction) -> bool: ...
 
 
-_SAMPLE_PIECES = 500
+_SAMPLE_PIECES = 500  # of a vocabulary, to test whether the encoder can read its language
+_MAX_UNKNOWN_SHARE = 1 / 3
 _FAMILIES: dict[str, Callable[[Pretrained], Reader]] = {
     "t5": T5,
     "marian": Marian,
@@ -40,19 +43,26 @@ _FAMILIES: dict[str, Callable[[Pretrained], Reader]] = {
 
 
 class Backbone:
+    """A pretrained model's weights and tokenizers. The weights are read on first use."""
+
     def __init__(
         self, name: str, revision: str | None = None, model: WholeModel | None = None
     ) -> None:
-        """`name` is a hub name, a folder or a checkpoint, unless the `model` is at hand."""
+        """Open a hub name, a folder or a checkpoint. With a `model`, `name` only labels it."""
         self._reader: Reader
         self._files: Pretrained | None = None
+        self._revision: str | None = None
         if model is not None:
-            self._reader, self._name, self._revision = model, name, None
+            self._reader = model
+            self._name = name
         elif (path := Path(name).expanduser()).is_file():
-            self._reader, self._name, self._revision = _read_file(path), str(path.resolve()), None
+            self._reader = _checkpoint_reader(path)
+            self._name = str(path.resolve())
         else:
-            self._files = found = Pretrained.find(name, revision, check=_family)
-            self._reader, self._name, self._revision = _family(found), found.name, found.revision
+            self._files = Pretrained.find(name, revision, check=_family_reader)
+            self._reader = _family_reader(self._files)
+            self._name = self._files.name
+            self._revision = self._files.revision
 
     @cached_property
     def weights(self) -> Weights:
@@ -71,10 +81,11 @@ class Backbone:
         )
 
     def translates(self, direction: Direction) -> bool:
+        """Return whether the model has already learnt this direction."""
         return self._read(lambda: self._reader.translates(direction))
 
     def subword_paths(self) -> list[Path]:
-        """The tokenizer's files that lie outside the backbone, as a stock checkpoint's do."""
+        """List the subword models outside the backbone's file, as OpenNMT-py keeps them."""
         return self._reader.subword_paths() if isinstance(self._reader, OpenNmt) else []
 
     def repair(self) -> bool:
@@ -82,37 +93,51 @@ class Backbone:
         return self._files is not None and self._files.repair()
 
     def target_reader(self, direction: Direction) -> Tokenizer:
-        """The tokenizer by which Enc reads the target language."""
-        reader = self.tokenizer(Direction(direction.target, direction.target))
-        sample = reader.text(reader.vocabulary[:: 1 + len(reader.vocabulary) // _SAMPLE_PIECES])
-        ids = reader.source.ids(reader.source.segmenter.split(sample))
-        if ids.count(reader.source.unknown_id) > len(ids) / 3:
+        """Return the tokenizer with which the encoder reads text of the target language."""
+        tokenizer = self.tokenizer(Direction(direction.target, direction.target))
+        stride = 1 + len(tokenizer.vocabulary) // _SAMPLE_PIECES
+        sample = tokenizer.text(tokenizer.vocabulary[::stride])
+        ids = tokenizer.source.ids(tokenizer.source.segmenter.split(sample))
+        if ids.count(tokenizer.source.unknown_id) > len(ids) * _MAX_UNKNOWN_SHARE:
             raise ModularError(
                 f"This needs an encoder that reads {direction.target} too, but the source "
                 f"vocabulary of {self._name} lacks much of it."
             )
-        return reader
+        return tokenizer
 
     def whole(self, languages: Sequence[str], learnt: Direction | None) -> WholeModel:
-        """A copy that stands alone, to be trained in full on these languages."""
+        """Return a self-contained model, to be trained in full on these languages.
+
+        `learnt` is the direction that the training will teach it, or None if it only denoises.
+        """
         settings = dict(self._reader.settings) if isinstance(self._reader, WholeModel) else {}
         for direction in (Direction(*pair) for pair in product(languages, repeat=2)):
             with suppress(ModularError):  # a model need not be able to write what it reads
                 settings[direction] = self.tokenizer(direction).settings
         tokenizer = self.tokenizer(learnt or Direction(languages[0], languages[0]))
-        vocabularies = tokenizer.vocabulary, tokenizer.source.vocabulary
-        known = [each for each in settings if each.source != each.target and self.translates(each)]
-        translated = list(dict.fromkeys([*known, *filter(None, [learnt])]))
-        return WholeModel(self.weights, settings, tokenizer.files, *vocabularies, translated)
+        translated = [
+            each for each in settings if each.source != each.target and self.translates(each)
+        ]
+        if learnt and learnt not in translated:
+            translated.append(learnt)
+        return WholeModel(
+            self.weights,
+            settings,
+            tokenizer.files,
+            tokenizer.vocabulary,
+            tokenizer.source.vocabulary,
+            translated,
+        )
 
     def _read(self, read: Callable[[], Result]) -> Result:
+        """Call the reader, repairing a damaged download and reporting a missing config key."""
         try:
             return self._files.read_or_repair(read) if self._files else read()
         except KeyError as error:
             raise ModularError(f"The files of {self._name} do not define {error}.") from None
 
 
-def _read_file(path: Path) -> Reader:
+def _checkpoint_reader(path: Path) -> Reader:
     check_torch_file(path)
     if not is_checkpoint(path):
         return OpenNmt(path.resolve())
@@ -125,7 +150,7 @@ def not_a_backbone(module: object) -> ModularError:
     return ModularError(f"{module} is a module, not a backbone. Name it in `train_from` to go on.")
 
 
-def _family(model: Pretrained) -> Reader:
+def _family_reader(model: Pretrained) -> Reader:
     family = model.config.get("model_type")
     if family not in _FAMILIES:
         raise ModularError(

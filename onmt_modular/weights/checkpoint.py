@@ -11,13 +11,13 @@ import numpy as np
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.storage import StrPath, atomic_write
 from onmt_modular.weights.architecture import Arrays, map_tied
-from onmt_modular.weights.module import Module
+from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.pickles import (
     ZIP_ERRORS,
     check_checksums,
     check_torch_file,
-    load_outline,
     load_tensors,
+    load_without_tensors,
     open_pickle,
 )
 from onmt_modular.weights.reference import BackboneReference, content_hash
@@ -30,13 +30,15 @@ _HEAD_BYTES = 256  # these hold the format's name, after the header of the first
 
 @dataclass(frozen=True)
 class Checkpoint:
-    module: Module
+    """A saved step of training: the model, a record of the run, and the state to resume from."""
+
+    module: TransModule
     record: dict[str, Any] = field(default_factory=dict)  # options, data, step and valid scores
     state: dict[str, Any] | None = None  # what resuming needs; tensors and plain data only
-    whole: WholeModel | None = None  # then the module is bare, and this file is its backbone
+    whole: WholeModel | None = None  # if set, there is no Trans and this file is the backbone
 
     def with_weights(self, arrays: Arrays) -> "Checkpoint":
-        """With other values for what was trained."""
+        """Return a copy in which these arrays replace the trained ones."""
         if self.whole is None:
             return replace(self, module=replace(self.module, trans=arrays))
         weights = replace(self.whole.trained, arrays=arrays)
@@ -45,10 +47,12 @@ class Checkpoint:
 
     @property
     def only_denoises(self) -> bool:
+        """Whether this is a pretrained model that has not learnt to translate."""
         return self.whole is not None and not self.whole.translates(self.module.direction)
 
     @property
     def trained(self) -> Arrays:
+        """The arrays that training changes: Trans's, or all of a whole model's."""
         return self.whole.trained.arrays if self.whole else self.module.trans
 
     def save(self, path: StrPath) -> None:
@@ -62,8 +66,8 @@ class Checkpoint:
             "state": self.state,
         }
         if self.whole:
-            content["backbone"]["name"] = ""  # the file itself, wherever it lies
-            # Pickled bytes would need a function call to load.
+            content["backbone"]["name"] = ""  # stands for this file, which may be moved
+            # Files are stored as tensors, since unpickling bytes would need a function call.
             content["whole"] = {
                 name: torch.frombuffer(bytearray(file), dtype=torch.uint8)
                 for name, file in self.whole.pack().items()
@@ -80,7 +84,8 @@ class Checkpoint:
         content = load_tensors(path)
         check_version(content.get(_FORMAT), _VERSION, path)
         trans = {name: tensor.float().numpy() for name, tensor in content["trans"].items()}
-        module, whole = Module.from_description(content, trans), None
+        module = TransModule.from_description(content, trans)
+        whole = None
         if files := content.get("whole"):
             whole = WholeModel.unpack(lambda name: files[name].numpy().tobytes(), path)
             module = replace(module, backbone=replace(module.backbone, name=os.path.realpath(path)))
@@ -88,7 +93,7 @@ class Checkpoint:
 
 
 def is_checkpoint(path: StrPath) -> bool:
-    """Tell whether the file is a checkpoint of ours, even a damaged one."""
+    """Return whether the file is a checkpoint of ours, even a damaged one."""
     if not os.path.isfile(path):
         return False
     with suppress(*ZIP_ERRORS), open_pickle(path) as pickled:
@@ -102,9 +107,11 @@ def is_checkpoint(path: StrPath) -> bool:
 def read_outline(path: StrPath) -> Checkpoint:
     """Read a checkpoint's description, record and state, but none of its tensors."""
     _require_checkpoint(path)
-    content = load_outline(path)
+    content = load_without_tensors(path)
     check_version(content.get(_FORMAT), _VERSION, path)
-    return Checkpoint(Module.from_description(content, {}), content["record"], content["state"])
+    return Checkpoint(
+        TransModule.from_description(content, {}), content["record"], content["state"]
+    )
 
 
 def _require_checkpoint(path: StrPath) -> None:
@@ -115,20 +122,21 @@ def _require_checkpoint(path: StrPath) -> None:
 
 
 def average(paths: Sequence[StrPath]) -> Checkpoint:
-    """The mean of several checkpoints' trained weights."""
+    """Return the last checkpoint, with the mean of all the checkpoints' trained weights."""
     checkpoints = [replace(Checkpoint.load(path), state=None) for path in paths]
-
-    def kind(checkpoint: Checkpoint) -> object:
-        module, whole = checkpoint.module, checkpoint.whole
-        shapes = {name: array.shape for name, array in checkpoint.trained.items()}
-        return whole.vocabulary if whole else module.backbone.sha256, module.direction, shapes
-
     for path, checkpoint in zip(paths, checkpoints, strict=True):
-        if kind(checkpoint) != kind(checkpoints[0]):
+        if _signature(checkpoint) != _signature(checkpoints[0]):
             raise ModularError(f"{path} and {paths[0]} differ in backbone, direction or depth.")
+
+    def mean(name: str) -> Any:
+        return np.stack([checkpoint.trained[name] for checkpoint in checkpoints]).mean(0)
+
     last = checkpoints[-1]
-    return last.with_weights(
-        map_tied(
-            last.trained, lambda name: np.stack([c.trained[name] for c in checkpoints]).mean(0)
-        )
-    )
+    return last.with_weights(map_tied(last.trained, mean))
+
+
+def _signature(checkpoint: Checkpoint) -> object:
+    """Return what must be equal in checkpoints that are averaged."""
+    shapes = {name: array.shape for name, array in checkpoint.trained.items()}
+    origin = checkpoint.whole.vocabulary if checkpoint.whole else checkpoint.module.backbone.sha256
+    return origin, checkpoint.module.direction, shapes

@@ -1,4 +1,4 @@
-"""What an exported folder holds beside CTranslate2's own files: how to feed the model."""
+"""The files that an exported folder holds beside CTranslate2's own: description and checksums."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -12,18 +12,29 @@ from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 
 _FILE_NAME = "onmt_modular.json"
 _VERSION = 1
-_SHARED = "shared_vocabulary.json"
-_SEPARATE = ["target_vocabulary.json", "source_vocabulary.json"]
-_WEIGHTS, _CONFIG = "model.bin", "config.json"
+_SHARED_VOCABULARY = "shared_vocabulary.json"
+_SEPARATE_VOCABULARIES = ["target_vocabulary.json", "source_vocabulary.json"]
+_WEIGHTS = "model.bin"
+_CONFIG = "config.json"
 VMAP_FILE = "vmap.txt"
 CHECKSUMS_FILE = "checksums.json"
-# All but the tokenizer's files, whose names vary.
-FIXED_NAMES = {_FILE_NAME, _WEIGHTS, _CONFIG, _SHARED, *_SEPARATE, VMAP_FILE, CHECKSUMS_FILE}
+# An export's files, apart from the tokenizer's, whose names vary.
+FIXED_NAMES = {
+    _FILE_NAME,
+    _WEIGHTS,
+    _CONFIG,
+    _SHARED_VOCABULARY,
+    *_SEPARATE_VOCABULARIES,
+    VMAP_FILE,
+    CHECKSUMS_FILE,
+}
 QUANTIZATIONS = ("int8", "float32", "float16", "bfloat16", "int16", "int8_float16", "int8_bfloat16")
 
 
 @dataclass(frozen=True)
 class ExportDescription:
+    """The content of `onmt_modular.json`: how to prepare text for the model."""
+
     direction: Direction
     tokenizer: TokenizerSettings
     max_positions: int
@@ -50,9 +61,11 @@ class ExportDescription:
             raise ModularError(f"{folder / _FILE_NAME} is damaged ({error!r}).") from None
 
     def file_names(self) -> set[str]:
+        """Return the names of all the files that may belong to the export."""
         return FIXED_NAMES | self.tokenizer.file_names
 
     def pipeline(self, folder: Path) -> TextPipeline:
+        """Load the folder's tokenizer, and return the text pipeline round it."""
         files = {name: (folder / name).read_bytes() for name in self.tokenizer.file_names}
         vocabularies = read_vocabularies(folder)
         try:
@@ -66,7 +79,7 @@ class ExportDescription:
 
 
 def read_vocabularies(folder: Path) -> list[list[str]]:
-    """The target's, then the source's if that is another."""
+    """Return the target vocabulary, then the source's if the two are separate."""
     vocabularies = []
     for path in _vocabulary_files(folder):
         pieces = read_json(path)
@@ -87,7 +100,7 @@ def write_checksums(folder: Path) -> None:
 
 
 def is_unchanged(folder: Path) -> bool:
-    """Whether every file is as it was exported."""
+    """Return whether every file is as it was exported."""
     try:
         checksums = _read_checksums(folder)
         return all(file_crc32(folder / name) == crc for name, crc in checksums.items())
@@ -126,6 +139,10 @@ def _read_checksums(folder: Path) -> dict[str, int]:
 
 
 def _vocabulary_files(folder: Path) -> list[Path]:
-    is_separate = any((folder / name).is_file() for name in _SEPARATE)
-    names = _SEPARATE if is_separate and not (folder / _SHARED).is_file() else [_SHARED]
+    is_separate = any((folder / name).is_file() for name in _SEPARATE_VOCABULARIES)
+    names = (
+        _SEPARATE_VOCABULARIES
+        if is_separate and not (folder / _SHARED_VOCABULARY).is_file()
+        else [_SHARED_VOCABULARY]
+    )
     return [folder / name for name in names]

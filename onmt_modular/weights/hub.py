@@ -1,4 +1,4 @@
-"""The Hugging Face hub: what its client's errors mean to a user, and its cache of models."""
+"""Download models from the Hugging Face hub, repair its cache, and explain its errors."""
 
 import hashlib
 import os
@@ -13,11 +13,11 @@ _SHA1_LENGTH, _SHA256_LENGTH = 40, 64
 
 
 class HubError(ModularError):
-    """The hub did not deliver."""
+    """A download from the hub failed."""
 
 
-def explain(error: BaseException, repository: str, file: str = "file of a model") -> str:
-    """Say why the hub's client failed, and what to do, in sentences about the repository."""
+def explain_hub_error(error: BaseException, repository: str, file: str = "file of a model") -> str:
+    """Return sentences that say why the hub's client failed, and what to do."""
     from huggingface_hub import constants, errors
 
     causes = list(_causes(error))
@@ -33,7 +33,7 @@ def explain(error: BaseException, repository: str, file: str = "file of a model"
     if is_caused_by(errors.RevisionNotFoundError):
         return "The repository has no such revision. Name one of its branches, tags or commits."
     if is_caused_by(errors.RepositoryNotFoundError):
-        # The hub does not tell a stranger which of the two it is.
+        # The hub gives the same answer for a missing repository and a private one.
         return (
             "The hub has no repository of that name, or it is private. Check the spelling; "
             f"for a private one, {_LOG_IN}."
@@ -52,19 +52,19 @@ def explain(error: BaseException, repository: str, file: str = "file of a model"
 
 
 def download_snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
+    """Download a model's files that match the patterns, and return their folder."""
     from huggingface_hub import snapshot_download
 
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:  # the hub client's errors have no common base across its versions
         shown = f"{name} at revision {revision}" if revision else name
-        raise HubError(
-            f"The model {shown} is not a folder here. {explain(error, name)}{_cached_near(name)}"
-        ) from None
+        advice = explain_hub_error(error, name) + _suggest_cached_name(name)
+        raise HubError(f"The model {shown} is not a folder here. {advice}") from None
 
 
 def cached_snapshots(name: str) -> list[Path]:
-    """The folders of all of a model's revisions in the cache, the latest download first."""
+    """List the folders of a model's cached revisions, the latest download first."""
     snapshots = _cache().glob(f"models--{name.replace('/', '--')}/snapshots/*")
     return sorted(snapshots, key=os.path.getmtime, reverse=True)
 
@@ -80,13 +80,17 @@ def repair_snapshot(name: str, snapshot: Path) -> bool:
         except Exception as error:
             raise HubError(
                 f"The cached file {file} is damaged and must be downloaded again. "
-                f"{explain(error, name)}"
+                f"{explain_hub_error(error, name)}"
             ) from None
     return bool(damaged)
 
 
 def _is_damaged(file: Path) -> bool:
-    """A cached file links to a blob that is named by its SHA-256, or by Git's hash if small."""
+    """Return whether a cached file fails its checksum.
+
+    The file links to a blob whose name is its SHA-256, or its Git hash if it is small. A cache
+    without links, as on Windows by default, keeps no checksum, so damage cannot be seen there.
+    """
     if not (file.is_symlink() and file.is_file()):
         return False
     expected = file.readlink().name
@@ -105,10 +109,11 @@ def _cache() -> Path:
     return Path(constants.HF_HUB_CACHE)
 
 
-def _cached_near(name: str) -> str:
+def _suggest_cached_name(name: str) -> str:
+    """Return a "Did you mean" for a cached model of the same name and another owner."""
     folders = (folder.parent.name for folder in _cache().glob("models--*/snapshots"))
     others = {each.removeprefix("models--").replace("--", "/") for each in folders} - {name}
-    # Names of one owner are all alike, and opus-mt-en-fr is no misspelling of opus-mt-en-de.
+    # Similar names are not suggested: opus-mt-en-fr is no misspelling of opus-mt-en-de.
     same_model = [each for each in others if Path(each).name.lower() == Path(name).name.lower()]
     return did_you_mean(name, same_model, likeness=0)
 

@@ -1,4 +1,4 @@
-"""A Transformer with random weights, a joint vocabulary, and a tag for each language."""
+"""Create a Transformer with random weights, a joint vocabulary, and a tag for each language."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _END, _UNKNOWN = "</s>", "<unk>"
 
 @dataclass(frozen=True)
 class Shape:
-    """Under OpenNMT-py's names. The defaults are Transformer base."""
+    """The size of a new model, in OpenNMT-py's options. The defaults are Transformer base."""
 
     hidden_size: int = 512
     heads: int = 8
@@ -42,13 +42,18 @@ class Shape:
 
 @dataclass(frozen=True)
 class Subwords:
+    """A trained subword model and its vocabulary."""
+
     kind: str  # sentencepiece or bpe
     model: bytes
     pieces: list[str]
 
 
 def new_model(shape: Shape, subwords: Subwords, languages: Sequence[str], seed: int) -> WholeModel:
-    """The decoder starts from its language's tag, which is all that tells it what to write."""
+    """Return an untrained model for every direction between the languages.
+
+    The decoder starts from the target language's tag, which is all that tells it what to write.
+    """
     tags = {language: f"<to_{language}>" for language in sorted(languages)}
     vocabulary = list(dict.fromkeys([*subwords.pieces, _UNKNOWN, _END, BLANK, *tags.values()]))
     name = "subwords.bpe" if subwords.kind == "bpe" else "subwords.spm"
@@ -63,22 +68,23 @@ def new_model(shape: Shape, subwords: Subwords, languages: Sequence[str], seed: 
 
 
 def _random_weights(shape: Shape, vocabulary_size: int, seed: int) -> Weights:
-    width, hidden, architecture = shape.hidden_size, shape.transformer_ff, _architecture(shape)
+    width, hidden = shape.hidden_size, shape.transformer_ff
+    architecture = _architecture(shape)
     generator = np.random.default_rng(seed)
     arrays: Arrays = {}
 
-    def norm(name: str) -> None:
+    def add_norm(name: str) -> None:
         arrays[f"{name}.weight"] = np.ones(width, np.float32)
         arrays[f"{name}.bias"] = np.zeros(width, np.float32)
 
-    def linear(name: str, outputs: int, inputs: int, gain: float = 1.0) -> None:
-        size = np.float32(gain * inputs**-0.5)
-        arrays[f"{name}.weight"] = generator.standard_normal((outputs, inputs), np.float32) * size
+    def add_linear(name: str, outputs: int, inputs: int, gain: float = 1.0) -> None:
+        std = np.float32(gain * inputs**-0.5)
+        arrays[f"{name}.weight"] = generator.standard_normal((outputs, inputs), np.float32) * std
         arrays[f"{name}.bias"] = np.zeros(outputs, np.float32)
 
-    linear("output", vocabulary_size, width)
+    add_linear("output", vocabulary_size, width)
     positions = sinusoids(_MAX_POSITIONS, width, "interleaved")
-    inputs = {
+    input_projections = {
         "self_attention": {"qkv": 3 * width},
         "cross_attention": {"query": width, "key_value": 2 * width},
         "feed_forward": {"inner": hidden} | ({"gate": hidden} if architecture.gated else {}),
@@ -87,16 +93,16 @@ def _random_weights(shape: Shape, vocabulary_size: int, seed: int) -> Weights:
         arrays[f"{side}.embedding"] = arrays["output.weight"]
         arrays[f"{side}.positions"] = positions
         if architecture.pre_norm:
-            norm(f"{side}.final_norm")
-        for index, (sublayer, parts) in product(range(depth), inputs.items()):
+            add_norm(f"{side}.final_norm")
+        for index, (sublayer, parts) in product(range(depth), input_projections.items()):
             if side == "encoder" and sublayer == "cross_attention":
                 continue
             name = f"{side}.layers.{index}.{sublayer}"
-            norm(f"{name}.norm")
+            add_norm(f"{name}.norm")
             for part, outputs in parts.items():
-                linear(f"{name}.{part}", outputs, width)
-            # Small branches keep a deep stack's signal, and its first gradients, in bounds.
-            linear(f"{name}.out", width, parts.get("inner", width), gain=depth**-0.5)
+                add_linear(f"{name}.{part}", outputs, width)
+            # Smaller residual branches keep a deep stack's activations and gradients bounded.
+            add_linear(f"{name}.out", width, parts.get("inner", width), gain=depth**-0.5)
     return Weights(architecture, arrays)
 
 

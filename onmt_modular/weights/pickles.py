@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from onmt_modular.errors import ModularError
+from onmt_modular.errors import ModularError, require
 from onmt_modular.limits import check_zip
 from onmt_modular.storage import StrPath
 
@@ -21,7 +21,7 @@ from onmt_modular.storage import StrPath
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 _LOAD_ERRORS = (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError)
 _CHUNK_BYTES = 1 << 20
-_LONGEST_REASON = 100  # characters; zipfile may quote a damaged header in full
+_MAX_REASON_LENGTH = 100  # characters; zipfile may quote a damaged header in full
 _STORAGES = ("Float", "Half", "BFloat16", "Double", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _ALLOWED = {
     ("argparse", "Namespace"),
@@ -36,13 +36,17 @@ _ALLOWED = {
 
 
 class _DataUnpickler(pickle.Unpickler):
+    """An unpickler that builds only the plain data and tensors of an allow-list."""
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) not in _ALLOWED:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not plain data")
         return super().find_class(module, name)
 
 
-class _OutlineUnpickler(_DataUnpickler):
+class _TensorSkippingUnpickler(_DataUnpickler):
+    """An unpickler that gives None for each tensor, and so needs no torch."""
+
     def find_class(self, module: str, name: str) -> Any:
         if module.startswith("torch"):
             return lambda *arguments: None
@@ -53,7 +57,7 @@ class _OutlineUnpickler(_DataUnpickler):
 
 
 def check_torch_file(path: StrPath) -> None:
-    """Refuse what is missing, cut short, or not written by `torch.save` at all."""
+    """Refuse a file that is missing, cut short, or not written by `torch.save`."""
     if not os.path.isfile(path):
         raise ModularError(f"The model {path} does not exist.")
     with open(path, "rb") as file, _reporting_damage(path):
@@ -70,7 +74,9 @@ def check_checksums(path: StrPath) -> None:
         with zipfile.ZipFile(path) as archive:
             # `torch.serialization.set_crc32_options(False)` writes 0 for every CRC.
             members = archive.infolist()
-            for member in members if any(each.CRC for each in members) else ():
+            if not any(member.CRC for member in members):
+                return
+            for member in members:
                 if member.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY and member.file_size:
                     raise zipfile.BadZipFile("torch would skip a file that is marked as a folder")
                 with archive.open(member) as file:
@@ -80,7 +86,7 @@ def check_checksums(path: StrPath) -> None:
 
 @contextmanager
 def open_pickle(path: StrPath) -> Iterator[IO[bytes]]:
-    """Open the member of a torch archive that holds all but the tensors' values."""
+    """Open the member of a torch archive that holds everything but the tensors' values."""
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if name.endswith("/data.pkl")]
         if not names:
@@ -89,19 +95,21 @@ def open_pickle(path: StrPath) -> Iterator[IO[bytes]]:
             yield file
 
 
-def load_outline(path: StrPath) -> Any:
+def load_without_tensors(path: StrPath) -> Any:
     """Load a torch archive with None for each tensor, which is quick at any size."""
     with _reporting_damage(path):
         check_zip(path)
         with open_pickle(path) as file:
             pickled = file.read()
     try:
-        return _OutlineUnpickler(io.BytesIO(pickled)).load()
+        return _TensorSkippingUnpickler(io.BytesIO(pickled)).load()
     except _LOAD_ERRORS as error:
         raise ModularError(f"{path} cannot be loaded: {error}") from None
 
 
 def load_tensors(path: StrPath) -> Any:
+    """Load a file of `torch.save` on the CPU, once its checksums are verified."""
+    require("torch", f"Reading {path}")
     import torch
 
     check_checksums(path)
@@ -119,12 +127,13 @@ def load_tensors(path: StrPath) -> Any:
 
 @contextmanager
 def _reporting_damage(path: StrPath) -> Iterator[None]:
+    """Turn the errors of a damaged archive into one message."""
     try:
         yield
     except PermissionError:
         raise
     except ZIP_ERRORS as error:
-        reason = textwrap.shorten(str(error), _LONGEST_REASON) or "it ends too early"
+        reason = textwrap.shorten(str(error), _MAX_REASON_LENGTH) or "it ends too early"
         raise ModularError(
             f"{path} is damaged ({reason}). Copy or download it again, or use another checkpoint."
         ) from None

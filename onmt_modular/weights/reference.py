@@ -1,4 +1,4 @@
-"""How a module names its backbone: by place, and by a hash of the weights."""
+"""How a module refers to its backbone: by name, and by a hash of the weights."""
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +12,8 @@ from onmt_modular.weights.architecture import Array, Weights, map_tied
 
 @dataclass(frozen=True)
 class BackboneReference:
+    """A backbone's hub name, zoo name or path. Only a hub model has a `revision`."""
+
     name: str
     revision: str | None
     sha256: str
@@ -21,9 +23,11 @@ class BackboneReference:
 
 
 def content_hash(weights: Weights) -> str:
-    """It survives moving a model, and saving it in another format."""
-    # Positions may be computed, with a platform's last digits.
-    arrays = {name: a for name, a in weights.arrays.items() if not name.endswith(".positions")}
+    """Return a SHA-256 of the arrays, which depends on neither path nor file format."""
+    # Position tables may be computed, and then their last digits depend on the platform.
+    arrays = {
+        name: array for name, array in weights.arrays.items() if not name.endswith(".positions")
+    }
     with ThreadPoolExecutor(available_cores()) as pool:
         digests = map_tied(arrays, lambda name: pool.submit(_digest, arrays[name]))
     listed = (name.encode() + digests[name].result() for name in sorted(arrays))

@@ -1,4 +1,4 @@
-"""Take the paths of its maker's machine out of a checkpoint that is to be handed on."""
+"""Remove local paths from a checkpoint that is to be shared."""
 
 import os
 from dataclasses import replace
@@ -11,7 +11,7 @@ _CORPUS_FACTS = ("name", "pairs", "weight", "sha256", "language")
 
 
 def shareable(checkpoint: Checkpoint) -> Checkpoint:
-    """Drop the training state, the corpora's paths and the folders of what made a whole model."""
+    """Return a copy without the training state, the corpora's paths or any model's folder."""
     record = dict(checkpoint.record)
     if "data" in record:
         record["data"] = [

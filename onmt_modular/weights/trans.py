@@ -1,4 +1,4 @@
-"""Trans as arrays: how it starts, and how it joins a backbone's encoder as further layers.
+"""Initialise Trans's arrays, and merge them into a backbone as further encoder layers.
 
 Trans reads the encoder's state before the gain and bias of its last norm. In a pre-norm model
 it sits before the final norm. In a post-norm model, that gain and bias move to the last norm
@@ -11,31 +11,35 @@ from typing import Literal
 import numpy as np
 
 from onmt_modular.errors import ModularError
-from onmt_modular.weights.architecture import Array, Arrays, Weights, prefixed, under
+from onmt_modular.weights.architecture import Array, Arrays, Weights, arrays_under, with_prefix
 
 TransInit = Literal["identity", "random"]
 
 
 def initial_trans(backbone: Weights, layers: int, init: TransInit, seed: int = 0) -> Arrays:
-    """Arrays named `N.self_attention.qkv.weight` and so on, for N below `layers`."""
-    architecture = backbone.architecture
-    random = np.random.default_rng(seed)
+    """Return new Trans layers, shaped like the encoder's last and named `0.self_attention...`.
 
-    def start(name: str, like: Array) -> Array:
+    With `identity`, each is a copy of that layer with zero output projections, so the model starts
+    by translating as its backbone does.
+    """
+    architecture = backbone.architecture
+    generator = np.random.default_rng(seed)
+
+    def initial_array(name: str, like: Array) -> Array:
         if ".norm." in name:
-            return like.copy() if architecture.pre_norm else _plain_norm(name, like)
+            return like.copy() if architecture.pre_norm else _identity_norm(name, like)
         if init == "identity":
             return np.zeros_like(like) if ".out." in name else like.copy()
         if like.ndim == 1:
             return np.zeros_like(like)
-        # Each row keeps the backbone's spread: T5 holds its attention scale in its queries.
-        return random.standard_normal(like.shape, np.float32) * like.std(axis=1, keepdims=True)
+        # Rows keep the backbone's standard deviation: T5's queries hold its attention scale.
+        return generator.standard_normal(like.shape, np.float32) * like.std(axis=1, keepdims=True)
 
-    top = _encoder_layer(backbone, -1)
+    last_layer = _encoder_layer(backbone, -1)
     trans = {
-        f"{index}.{name}": start(name, like)
+        f"{index}.{name}": initial_array(name, like)
         for index in range(layers)
-        for name, like in top.items()
+        for name, like in last_layer.items()
     }
     if not architecture.pre_norm:
         for name, array in last_encoder_norm(backbone).items():
@@ -44,11 +48,12 @@ def initial_trans(backbone: Weights, layers: int, init: TransInit, seed: int = 0
 
 
 def trans_depth(trans: Arrays) -> int:
+    """Return the number of Trans layers."""
     return len({name.split(".")[0] for name in trans})
 
 
 def with_trans(backbone: Weights, trans: Arrays) -> Weights:
-    """The backbone with Trans as the top layers of its encoder."""
+    """Return the backbone with Trans as the top layers of its encoder."""
     if not trans:
         return backbone
     architecture, arrays = backbone.architecture, dict(backbone.arrays)
@@ -56,22 +61,26 @@ def with_trans(backbone: Weights, trans: Arrays) -> Weights:
     _check_shapes(trans, added, _encoder_layer(backbone, -1))
     if not architecture.pre_norm:
         last_norm = f"encoder.layers.{frozen - 1}.feed_forward.norm"
-        for name, array in under(last_norm, arrays).items():
-            arrays[f"{last_norm}.{name}"] = _plain_norm(name, array)
+        for name, array in arrays_under(last_norm, arrays).items():
+            arrays[f"{last_norm}.{name}"] = _identity_norm(name, array)
     for index in range(added):
-        arrays |= prefixed(f"encoder.layers.{frozen + index}", under(str(index), trans))
+        arrays |= with_prefix(f"encoder.layers.{frozen + index}", arrays_under(str(index), trans))
     return Weights(replace(architecture, encoder_layers=frozen + added), arrays)
 
 
 def last_encoder_norm(backbone: Weights) -> Arrays:
-    return under("feed_forward.norm", _encoder_layer(backbone, -1))
+    """Return the gain and bias of the last norm in the encoder's last layer."""
+    return arrays_under("feed_forward.norm", _encoder_layer(backbone, -1))
 
 
 def _encoder_layer(weights: Weights, index: int) -> Arrays:
-    return under(f"encoder.layers.{index % weights.architecture.encoder_layers}", weights.arrays)
+    return arrays_under(
+        f"encoder.layers.{index % weights.architecture.encoder_layers}", weights.arrays
+    )
 
 
-def _plain_norm(name: str, like: Array) -> Array:
+def _identity_norm(name: str, like: Array) -> Array:
+    """Return a gain of ones or a bias of zeros."""
     return np.ones_like(like) if name.endswith("weight") else np.zeros_like(like)
 
 

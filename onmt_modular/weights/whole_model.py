@@ -1,4 +1,4 @@
-"""A model that was trained here in full. It carries its own weights and tokenizer."""
+"""A whole model: one whose encoder and decoder were trained here, stored with its tokenizer."""
 
 import json
 from collections.abc import Callable
@@ -19,12 +19,14 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class WholeModel:
+    """A self-contained model, which can serve as a backbone."""
+
     trained: Weights
     settings: dict[Direction, TokenizerSettings]  # for each direction that it can be asked for
     files: dict[str, bytes]
     vocabulary: list[str]
     source_vocabulary: list[str]
-    translated: list[Direction]  # none, if it has only denoised
+    translated: list[Direction]  # empty if it has only learnt to denoise
 
     def weights(self) -> Weights:
         return self.trained
@@ -45,8 +47,9 @@ class WholeModel:
         return any(map(direction.is_like, self.translated))
 
     def pack(self) -> dict[str, bytes]:
-        """Its files by name, the same in a checkpoint and in a zoo."""
-        arrays, owners = self.trained.arrays, dict[int, str]()
+        """Return its files by name, as both a checkpoint and a zoo store them."""
+        arrays = self.trained.arrays
+        owners: dict[int, str] = {}  # tied arrays are stored once, under their first name
         stored_as = {name: owners.setdefault(id(arrays[name]), name) for name in sorted(arrays)}
         description = {
             "format_version": _VERSION,
@@ -62,6 +65,7 @@ class WholeModel:
 
     @classmethod
     def unpack(cls, read: Callable[[str], bytes], name: object) -> "WholeModel":
+        """Load a model from the files that `read` returns. `name` is for messages."""
         description = json.loads(read(DESCRIPTION))
         check_version(description["format_version"], _VERSION, name)
         arrays = load(read(ARRAYS))

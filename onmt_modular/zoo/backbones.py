@@ -1,4 +1,4 @@
-"""Finding a backbone by any of its names, a zoo's included."""
+"""Find a backbone by its name in a zoo, on the hub or on disk, and match it to a module."""
 
 import os
 from pathlib import Path
@@ -8,15 +8,13 @@ from onmt_modular.weights.backbone import Backbone, not_a_backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.reference import BackboneReference
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.entry import Entry
+from onmt_modular.zoo.entry import ZooEntry
 from onmt_modular.zoo.index import is_name
 
 
 def find_backbone(name: str, catalog: ZooCatalog, revision: str | None = None) -> Backbone:
-    is_local = os.path.isfile(name) or Path(name, "config.json").is_file()
-    entry = None
-    if is_name(name) and not is_local:
-        entry = catalog.entries().get(name) or catalog.entries(refresh=True).get(name)
+    """Open the backbone that a user names: a path, a zoo's entry, or else a hub model."""
+    entry = _find_entry(name, catalog)
     if entry is None:
         return Backbone(name, revision)
     if entry.is_whole:
@@ -24,11 +22,12 @@ def find_backbone(name: str, catalog: ZooCatalog, revision: str | None = None) -
     if entry.listing.kind == "module":
         raise not_a_backbone(name)
     bare = entry.module().backbone
+    _refuse_missing_entry(bare, catalog)
     return Backbone(bare.name, bare.revision)
 
 
 def backbone_of(checkpoint: Checkpoint, catalog: ZooCatalog, name: str | None = None) -> Backbone:
-    """The checkpoint's own weights, or else the backbone that it refers to."""
+    """Return the checkpoint's own weights, or else the backbone that it refers to."""
     if checkpoint.whole:
         return Backbone(checkpoint.module.backbone.name, model=checkpoint.whole)
     return matching_backbone(checkpoint.module.backbone, catalog, name)
@@ -37,10 +36,17 @@ def backbone_of(checkpoint: Checkpoint, catalog: ZooCatalog, name: str | None = 
 def matching_backbone(
     wanted: BackboneReference, catalog: ZooCatalog, name: str | None = None
 ) -> Backbone:
-    """The backbone that a module was trained on: under `name`, where it was then, or in a zoo."""
+    """Return the backbone that a module was trained on, and refuse any other weights.
+
+    It is opened by `name` if that is given. Otherwise its recorded name is tried, and then any
+    zoo's whole model with the same hash.
+    """
     try:
-        own = name in (None, wanted.name)
-        found = find_backbone(name or wanted.name, catalog, wanted.revision if own else None)
+        if not name or name == wanted.name:
+            _refuse_missing_entry(wanted, catalog)
+            found = find_backbone(wanted.name, catalog, wanted.revision)
+        else:
+            found = find_backbone(name, catalog)
     except ModularError as error:
         if name is not None:
             raise
@@ -58,17 +64,47 @@ def matching_backbone(
     return found
 
 
-def published_copy(wanted: BackboneReference, catalog: ZooCatalog) -> Entry | None:
-    whole = (entry for entry in catalog.entries().values() if entry.is_whole)
-    return next((e for e in whole if e.module().backbone.sha256 == wanted.sha256), None)
+def published_copy(wanted: BackboneReference, catalog: ZooCatalog) -> ZooEntry | None:
+    """Return a zoo's whole model that has the same weights, under any name."""
+    for entry in catalog.entries().values():
+        if entry.is_whole and entry.module().backbone.sha256 == wanted.sha256:
+            return entry
+    return None
 
 
-def refuse_orphaning(
-    entry: Entry | None, catalog: ZooCatalog, kept_hash: str | None = None
+def refuse_if_in_use(
+    entry: ZooEntry | None, catalog: ZooCatalog, kept_hash: str | None = None
 ) -> None:
-    """A zoo's own backbone may go, or change, only once no module needs it."""
+    """Refuse to remove a whole model that a module runs on.
+
+    It may be replaced by the same weights, whose hash is then given as `kept_hash`.
+    """
     if entry is None or not entry.is_whole or entry.module().backbone.sha256 == kept_hash:
         return
     for other in catalog.entries().values():
         if other.listing.kind == "module" and other.description["backbone"]["name"] == entry.name:
             raise ModularError(f"{other.name} runs on {entry.name}. Remove that module first.")
+
+
+def _find_entry(name: str, catalog: ZooCatalog) -> ZooEntry | None:
+    if not is_name(name) or _is_local(name):
+        return None
+    return catalog.entries().get(name) or catalog.entries(refresh=True).get(name)
+
+
+def _is_local(name: str) -> bool:
+    return os.path.isfile(name) or Path(name, "config.json").is_file()
+
+
+def _refuse_missing_entry(reference: BackboneReference, catalog: ZooCatalog) -> None:
+    """Refuse a reference to a zoo's entry that no zoo has, so that the hub is not asked for it.
+
+    A hub name such as `my-org/t5` has the same form, but is always recorded with a revision.
+    """
+    name = reference.name
+    is_from_zoo = is_name(name) and reference.revision is None and not _is_local(name)
+    if is_from_zoo and _find_entry(name, catalog) is None:
+        raise ModularError(
+            f"The backbone {name} is in none of the zoos in use. Name its zoo with --zoo or "
+            "in $ONMT_MODULAR_ZOO."
+        )

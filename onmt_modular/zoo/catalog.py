@@ -1,4 +1,4 @@
-"""All the zoos in use, searched in order."""
+"""The catalog: all the zoos in use, searched in order."""
 
 import os
 from collections.abc import Sequence
@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.storage import StrPath
-from onmt_modular.zoo.entry import DESCRIPTION, Entry
-from onmt_modular.zoo.index import INDEX_FILE, Listing
-from onmt_modular.zoo.places import BUILT_IN, FolderPlace, own_zoo, parse_place
+from onmt_modular.zoo.entry import DESCRIPTION, ZooEntry
+from onmt_modular.zoo.index import INDEX_FILE, EntryListing
+from onmt_modular.zoo.places import BUILT_IN, LocalZoo, Zoo, open_zoo, own_zoo
 
-BASE, AUTO = "base", "auto"
+BASE = "base"  # the domain in the name of a bare backbone
+AUTO = "auto"  # the domain that picks a module for each line
 
 
 class ZooCatalog:
@@ -20,18 +21,24 @@ class ZooCatalog:
         named = [zoos] if isinstance(zoos, str | os.PathLike) else list(zoos)
         named += filter(None, map(str.strip, os.environ.get("ONMT_MODULAR_ZOO", "").split(",")))
         self.named = named
-        self.own = FolderPlace(own_zoo())
+        self.own = LocalZoo(own_zoo())
         own = [self.own] if (own_zoo() / INDEX_FILE).is_file() else []
-        self.places = [*map(parse_place, named), *own, FolderPlace(BUILT_IN, "built-in")]
+        self.zoos = [*map(open_zoo, named), *own, LocalZoo(BUILT_IN, "built-in")]
 
-    def entries(self, refresh: bool = False) -> dict[str, Entry]:
-        found: dict[str, Entry] = {}
-        for place in self.places:
-            for name, listing in place.listings(refresh).items():
-                found.setdefault(name, Entry(name, place, listing))
+    @property
+    def places(self) -> list[Zoo]:  # OLD NAME
+        return self.zoos
+
+    def entries(self, refresh: bool = False) -> dict[str, ZooEntry]:
+        """Return all entries by name. The first zoo that has a name wins."""
+        found: dict[str, ZooEntry] = {}
+        for zoo in self.zoos:
+            for name, listing in zoo.listings(refresh).items():
+                found.setdefault(name, ZooEntry(name, zoo, listing))
         return dict(sorted(found.items()))
 
-    def find(self, name: str, refresh: bool = False) -> Entry:
+    def find(self, name: str, refresh: bool = False) -> ZooEntry:
+        """Return the entry of this name. A remote index that lacks it is downloaded again."""
         direction, _, domain = name.partition("/")
         if domain == AUTO:
             raise ModularError(f"{name} picks a module for each line. This needs a single module.")
@@ -44,7 +51,8 @@ class ZooCatalog:
             raise ModularError(f"{name} is no file, and no zoo has it.{hint} See `zoo list`.")
         return found
 
-    def modules(self, direction: str) -> list[Entry]:
+    def modules(self, direction: str) -> list[ZooEntry]:
+        """List a direction's entries, apart from bare backbones."""
         entries = self.entries().values()
         return [
             entry
@@ -52,13 +60,14 @@ class ZooCatalog:
             if entry.name.startswith(f"{direction}/") and entry.listing.kind != "backbone"
         ]
 
-    def base(self, direction: str) -> Entry | None:
-        """The listed one, or else the backbone of a module, if that translates on its own."""
+    def base(self, direction: str) -> ZooEntry | None:
+        """Return the direction's listed `base`, or else a module's backbone that translates."""
         name = f"{direction}/{BASE}"
         if listed := self.entries().get(name):
             return listed
         for entry in self.modules(direction):
             if entry.listing.kind == "module" and entry.description.get("backbone_translates"):
                 files = {DESCRIPTION: entry.listing.files[DESCRIPTION]}
-                return replace(entry, listing=Listing("backbone", "The bare backbone", files))
+                listing = EntryListing("backbone", "The bare backbone", files)
+                return replace(entry, listing=listing, implied_by=entry)
         return None

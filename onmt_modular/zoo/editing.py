@@ -1,4 +1,4 @@
-"""Adding entries to a zoo in a folder, and removing them.
+"""Add entries to a local zoo, and remove them.
 
 Only files that the index lists are replaced or deleted, and no link is followed out of an entry.
 """
@@ -12,34 +12,36 @@ from pathlib import Path
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import atomic_write, file_sha256, locked_folder, scratch_folder, sync
 from onmt_modular.zoo.entry import DESCRIPTION
-from onmt_modular.zoo.index import INDEX_FILE, File, Listing, format_index
-from onmt_modular.zoo.places import FolderPlace
+from onmt_modular.zoo.index import INDEX_FILE, EntryListing, ListedFile, format_index
+from onmt_modular.zoo.places import LocalZoo
 
 
 @contextmanager
 def new_entry(zoo: Path, name: str, kind: str, summary: str, replace: bool) -> Iterator[Path]:
-    """Yield a folder to fill with the entry's files."""
+    """Yield an empty folder for the entry's files, and add them to the zoo on success."""
     folder = zoo / name
-    with _index(zoo) as (listings, index):
+    with _editing_index(zoo) as (listings, index):
         if name not in listings:
-            _refuse_foreign_folder(folder)
+            _refuse_users_folder(folder)
         elif not replace:
             raise ModularError(f"The zoo {zoo} already has {name}. Add --force to replace it.")
         listed = set(listings[name].files) if name in listings else set()
         with scratch_folder(folder) as draft:
             yield draft
             files = {
-                path.relative_to(draft).as_posix(): File(file_sha256(path), path.stat().st_size)
+                path.relative_to(draft).as_posix(): ListedFile(
+                    file_sha256(path), path.stat().st_size
+                )
                 for path in sorted(draft.rglob("*"))
                 if path.is_file()
             }
             for file_name in files.keys() - listed:
                 _refuse_replacing(folder, file_name, draft, listed)
-            # Before the entry moves, or a full disk would leave it with the old checksums.
-            index.write_bytes(format_index(listings | {name: Listing(kind, summary, files)}))
+            # The index is drafted first, or a full disk could leave new files with old checksums.
+            index.write_bytes(format_index(listings | {name: EntryListing(kind, summary, files)}))
             for file_name in files:
                 sync(draft / file_name)
-            _unlink_folders(folder, listed)
+            _remove_folder_links(folder, listed)
             # The description goes first, so that a rerun knows what a killed run left.
             for file_name in sorted(files, key=lambda each: each != DESCRIPTION):
                 (folder / file_name).parent.mkdir(parents=True, exist_ok=True)
@@ -48,23 +50,24 @@ def new_entry(zoo: Path, name: str, kind: str, summary: str, replace: bool) -> I
 
 
 def remove_entry(zoo: Path, name: str) -> None:
+    """Remove an entry from the index, and delete its listed files."""
     with locked_folder(zoo):
-        listings = FolderPlace(zoo).listings()
+        listings = LocalZoo(zoo).listings()
         if listing := listings.pop(name, None):
             with atomic_write(zoo / INDEX_FILE) as index:
                 index.write_bytes(format_index(listings))
-            _unlink_folders(zoo / name, listing.files)
+            _remove_folder_links(zoo / name, listing.files)
             _delete(zoo / name, listing.files)
 
 
 @contextmanager
-def _index(zoo: Path) -> Iterator[tuple[dict[str, Listing], Path]]:
-    """Yield what the zoo lists, and the draft of its next index."""
+def _editing_index(zoo: Path) -> Iterator[tuple[dict[str, EntryListing], Path]]:
+    """Lock the zoo, and yield its listings and the draft of its next index."""
     with locked_folder(zoo), atomic_write(zoo / INDEX_FILE) as draft:
-        yield FolderPlace(zoo).listings() if (zoo / INDEX_FILE).exists() else {}, draft
+        yield LocalZoo(zoo).listings() if (zoo / INDEX_FILE).exists() else {}, draft
 
 
-def _refuse_foreign_folder(folder: Path) -> None:
+def _refuse_users_folder(folder: Path) -> None:
     """Refuse to make an entry of a user's folder, which would be shared along with the zoo."""
     if not os.path.lexists(folder):
         return
@@ -100,8 +103,8 @@ def _folders(folder: Path, file_names: Iterable[str]) -> list[Path]:
     return sorted({folder} | {(folder / file_name).parent for file_name in file_names})
 
 
-def _unlink_folders(folder: Path, file_names: Iterable[str]) -> None:
-    """Where a link stands for a folder, remove the link. Its target is not the zoo's."""
+def _remove_folder_links(folder: Path, file_names: Iterable[str]) -> None:
+    """Remove links that stand for the entry's folders, but never their targets."""
     for each in _folders(folder, file_names):
         if each.is_symlink():
             each.unlink()

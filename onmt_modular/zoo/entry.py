@@ -1,4 +1,4 @@
-"""One entry of a zoo, and the format of its files. None of them can hold code."""
+"""One entry of a zoo, and the readers of its files. None of the files can hold code."""
 
 import hashlib
 import json
@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onmt_modular.errors import ModularError, check_version
-from onmt_modular.zoo.index import Listing
-from onmt_modular.zoo.places import Place
+from onmt_modular.zoo.index import EntryListing
+from onmt_modular.zoo.places import Zoo
 
 if TYPE_CHECKING:  # these need numpy, which translating from the cache does not
-    from onmt_modular.weights.module import Module
+    from onmt_modular.weights.checkpoint import Checkpoint
+    from onmt_modular.weights.module import TransModule
     from onmt_modular.weights.shortlist import Shortlist
     from onmt_modular.weights.whole_model import WholeModel
     from onmt_modular.zoo.routing_profile import RoutingProfile
@@ -30,30 +31,44 @@ _WHOLE_MODEL = "backbone.json"
 
 
 @dataclass(frozen=True)
-class Entry:
+class ZooEntry:
+    """A module, a bare backbone or a whole model in a zoo. Files are fetched on first use."""
+
     name: str
-    place: Place
-    listing: Listing
+    zoo: Zoo
+    listing: EntryListing
+    implied_by: "ZooEntry | None" = None  # for a `base` that no zoo lists, a module that runs on it
+
+    @property
+    def place(self) -> Zoo:  # OLD NAME
+        return self.zoo
 
     @property
     def key(self) -> str:
-        """Changes whenever any of its files does."""
-        return hashlib.sha256(repr(sorted(self.listing.files.items())).encode()).hexdigest()
+        """A hash that changes whenever any of its files does."""
+        # The spelling is fixed, since a change would make every cached model be composed again.
+        files = ", ".join(
+            f"({name!r}, File(sha256={file.sha256!r}, size={file.size}))"
+            for name, file in sorted(self.listing.files.items())
+        )
+        return hashlib.sha256(f"[{files}]".encode()).hexdigest()
 
     def fetch(self, file_name: str) -> Path:
+        """Return the path of a local copy of the file, with a verified checksum."""
         if file_name not in self.listing.files:
-            raise ModularError(f"{self.name} in the zoo {self.place} has no {file_name}.")
-        return self.place.fetch(f"{self.name}/{file_name}", self.listing.files[file_name])
+            raise ModularError(f"{self.name} in the zoo {self.zoo} has no {file_name}.")
+        return self.zoo.fetch(f"{self.name}/{file_name}", self.listing.files[file_name])
 
     @cached_property
     def description(self) -> dict[str, Any]:
+        """The content of its `module.json`."""
         with self.reading(DESCRIPTION):
             description = dict(json.loads(self.fetch(DESCRIPTION).read_bytes()))
             check_version(description["format_version"], VERSION, self.name)
         return description
 
-    def module(self) -> "Module":
-        from onmt_modular.weights.module import Module
+    def module(self) -> "TransModule":
+        from onmt_modular.weights.module import TransModule
         from onmt_modular.weights.module_file import unpack_trans
 
         if self.listing.kind not in ("module", "backbone", "model"):
@@ -62,10 +77,16 @@ class Entry:
             has_trans = self.listing.kind == "module"
             trans = unpack_trans(self.fetch(WEIGHTS).read_bytes()) if has_trans else {}
         with self.reading(DESCRIPTION):
-            module = Module.from_description(self.description, trans)
+            module = TransModule.from_description(self.description, trans)
         if self.is_whole:
             return replace(module, backbone=replace(module.backbone, name=self.name))
         return module
+
+    def checkpoint(self) -> "Checkpoint":
+        """Return it as a checkpoint with no record and no training state."""
+        from onmt_modular.weights.checkpoint import Checkpoint
+
+        return Checkpoint(self.module(), whole=self.whole_model() if self.is_whole else None)
 
     @property
     def is_whole(self) -> bool:
@@ -74,6 +95,7 @@ class Entry:
 
     @property
     def translates(self) -> bool:
+        """False for a whole model that has only learnt to denoise."""
         return not (self.is_whole and self.listing.kind == "backbone")
 
     def whole_model(self) -> "WholeModel":
@@ -100,7 +122,7 @@ class Entry:
 
     @contextmanager
     def reading(self, file_name: str) -> Iterator[None]:
-        """A file from a stranger may be malformed in any way."""
+        """Turn any error from parsing the file into a message, since anyone may have made it."""
         try:
             yield
         except (ModularError, OSError):

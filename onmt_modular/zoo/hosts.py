@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Protocol
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 from onmt_modular.errors import ModularError
-from onmt_modular.weights.hub import explain
+from onmt_modular.weights.hub import explain_hub_error
 from onmt_modular.zoo.index import INDEX_FILE
 
 _TIMEOUT_SECONDS = 30
@@ -34,38 +34,42 @@ _HUB_ADDRESS = re.compile(
 
 
 class TransferError(Exception):
-    """A host did not deliver. This is no OSError, which stands for a local fault here."""
+    """A download failed. It is no OSError, because those stand for local faults here."""
 
 
 class Host(Protocol):
-    def download(self, path: str, output: Path, most_bytes: int) -> None:
+    """A server that holds a zoo's files."""
+
+    def download(self, path: str, output: Path, max_bytes: int) -> None:
         """Write one of the zoo's files to `output`, or raise a `TransferError`."""
 
     def local_copy(self, path: str) -> Path | None:
-        """A copy of the file that another program has downloaded."""
+        """Return a copy of the file that another program has downloaded, if there is one."""
 
 
 class WebHost:
+    """Any static web server. A user name and password may be part of its address."""
+
     def __init__(self, address: str) -> None:
         self._address = address
 
     def __str__(self) -> str:
         return _without_password(self._address)
 
-    def download(self, path: str, output: Path, most_bytes: int) -> None:
+    def download(self, path: str, output: Path, max_bytes: int) -> None:
         import pooch
         import requests
 
         is_index = path == INDEX_FILE
         downloader = pooch.HTTPDownloader(
-            progressbar=not is_index and most_bytes >= _PROGRESS_FROM_BYTES,
+            progressbar=not is_index and max_bytes >= _PROGRESS_FROM_BYTES,
             chunk_size=_CHUNK_BYTES,
             timeout=_INDEX_TIMEOUT_SECONDS if is_index else _TIMEOUT_SECONDS,
-            auth=self._login(),  # apart from the URL, which messages show
+            auth=self._login(),  # not in the URL, which error messages show
         )
         with open(output, "wb") as file:
             try:
-                downloader(f"{self}/{path}", _LimitedFile(file, most_bytes), None)
+                downloader(f"{self}/{path}", _LimitedFile(file, max_bytes), None)
             except (requests.RequestException, ValueError) as error:
                 raise TransferError(error) from None
 
@@ -81,6 +85,8 @@ class WebHost:
 
 @dataclass(frozen=True)
 class HubHost:
+    """A repository on the Hugging Face hub, or a folder in one."""
+
     kind: str  # model, dataset or space
     repository: str
     revision: str | None  # as it is written in an address
@@ -88,37 +94,39 @@ class HubHost:
 
     def __str__(self) -> str:
         revision = f"@{self.revision}" if self.revision else ""
-        return f"hf://{self._page}{revision}{self.folder}"
+        return f"hf://{self._repository_path}{revision}{self.folder}"
 
-    def download(self, path: str, output: Path, most_bytes: int) -> None:
+    def download(self, path: str, output: Path, max_bytes: int) -> None:
         from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
-        file = self._file(path)
-        # The zoo's cache keeps the file, so a second copy in the hub's cache would be waste.
+        file = self._client_arguments(path)
+        # The zoo's cache keeps the file, so a second copy in the hub's cache would waste space.
         with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
             try:
-                _check_size(get_hf_file_metadata(hf_hub_url(**file)).size or 0, most_bytes)
+                _check_size(get_hf_file_metadata(hf_hub_url(**file)).size or 0, max_bytes)
                 downloaded = hf_hub_download(**file, local_dir=scratch)
             except TransferError:
                 raise
             except Exception as error:  # its errors have no common base across its versions
-                raise TransferError(explain(error, self._page, file["filename"])) from None
+                raise TransferError(
+                    explain_hub_error(error, self._repository_path, file["filename"])
+                ) from None
             shutil.move(downloaded, output)
 
     def local_copy(self, path: str) -> Path | None:
         from huggingface_hub import errors, try_to_load_from_cache
 
         try:
-            found = try_to_load_from_cache(**self._file(path))
+            found = try_to_load_from_cache(**self._client_arguments(path))
         except errors.HFValidationError as error:
             raise ModularError(f"The zoo {self} is not a valid address: {error}") from None
         return Path(found) if isinstance(found, str) else None
 
     @property
-    def _page(self) -> str:
+    def _repository_path(self) -> str:
         return self.repository if self.kind == "model" else f"{self.kind}s/{self.repository}"
 
-    def _file(self, path: str) -> dict[str, Any]:
+    def _client_arguments(self, path: str) -> dict[str, Any]:
         return {
             "repo_id": self.repository,
             "filename": f"{self.folder}/{path}".lstrip("/"),
@@ -128,7 +136,7 @@ class HubHost:
 
 
 def parse_host(text: str) -> Host | None:
-    """The host that an address names, or None if the text is a folder's path."""
+    """Return the host that an address names, or None if the text is a folder's path."""
     address = text.removesuffix(f"/{INDEX_FILE}").rstrip("/")
     if hub := _HUB_ADDRESS.fullmatch(address):
         return HubHost(hub["kind"] or "model", hub["repository"], hub["revision"], hub["folder"])
@@ -143,7 +151,7 @@ def parse_host(text: str) -> Host | None:
         parts = urlsplit(address)
     except ValueError as error:
         raise ModularError(f"The zoo {shown} is not an address: {error}.") from None
-    # The index vouches for every other file, so it must itself arrive unaltered.
+    # The index holds the checksums of all other files, so it must arrive unaltered.
     if parts.scheme != "https" and (parts.scheme != "http" or parts.hostname not in _LOOPBACK):
         raise ModularError(f"The zoo {shown} must be an https:// address.")
     return WebHost(address)
@@ -152,20 +160,21 @@ def parse_host(text: str) -> Host | None:
 class _LimitedFile:
     """A file that refuses to grow beyond a size."""
 
-    def __init__(self, file: BinaryIO, most_bytes: int) -> None:
-        self._file, self._most_bytes = file, most_bytes
+    def __init__(self, file: BinaryIO, max_bytes: int) -> None:
+        self._file = file
+        self._max_bytes = max_bytes
 
     def write(self, chunk: bytes) -> None:
-        _check_size(self._file.tell() + len(chunk), self._most_bytes)
+        _check_size(self._file.tell() + len(chunk), self._max_bytes)
         self._file.write(chunk)
 
     def flush(self) -> None:
         self._file.flush()
 
 
-def _check_size(size: int, most_bytes: int) -> None:
-    if size > most_bytes:
-        raise TransferError(f"it sends over {most_bytes:,} bytes")
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise TransferError(f"it sends over {max_bytes:,} bytes")
 
 
 def _without_password(address: str) -> str:

@@ -1,4 +1,4 @@
-"""From a MODEL argument to a checkpoint or a module.
+"""Load what a MODEL argument names: a zoo's entry or a checkpoint.
 
 Loading weights needs numpy, which translating from the cache does not, so those imports wait.
 """
@@ -11,27 +11,35 @@ from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
 from onmt_modular.weights.exported import ExportDescription, is_export
 from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.entry import ZooEntry
 from onmt_modular.zoo.index import is_name
 
 if TYPE_CHECKING:
     from onmt_modular.weights.backbone import Backbone
     from onmt_modular.weights.checkpoint import Checkpoint
-    from onmt_modular.weights.module import Module
+    from onmt_modular.weights.module import TransModule
 
 
 def is_zoo_name(model: StrPath) -> bool:
-    """Inside a zoo's own folder, `en-de/law` is also a path, but not that of a model."""
+    """Return whether the argument names a zoo's entry, and not a local model.
+
+    Inside a zoo's own folder, `en-de/law` is also a path, but not that of a model.
+    """
     path = Path(model)
     return is_name(os.fspath(model)) and not path.is_file() and not is_export(path)
 
 
+def find_entry(model: StrPath, catalog: ZooCatalog) -> ZooEntry | None:
+    """Return the entry that the argument names, or None if it is a path."""
+    return catalog.find(os.fspath(model)) if is_zoo_name(model) else None
+
+
 def load_checkpoint(model: StrPath, catalog: ZooCatalog | None = None) -> "Checkpoint":
-    """A checkpoint file, or a zoo's module as a checkpoint with no training state."""
+    """Load a checkpoint file, or a zoo's entry as a checkpoint with no training state."""
     from onmt_modular.weights.checkpoint import Checkpoint
 
     if is_zoo_name(model):
-        entry = (catalog or ZooCatalog()).find(os.fspath(model))
-        return Checkpoint(entry.module(), whole=entry.whole_model() if entry.is_whole else None)
+        return (catalog or ZooCatalog()).find(os.fspath(model)).checkpoint()
     if Path(model).is_dir():
         raise ModularError(f"{model} is a folder. This needs a checkpoint or a zoo name.")
     return Checkpoint.load(model)
@@ -39,19 +47,26 @@ def load_checkpoint(model: StrPath, catalog: ZooCatalog | None = None) -> "Check
 
 def load_module(
     model: StrPath, catalog: ZooCatalog, backbone: str | None = None
-) -> tuple["Module", "Backbone"]:
-    """A model that translates, with the backbone that it runs on."""
+) -> tuple["TransModule", "Backbone"]:
+    """Load a model that translates, with the backbone that it runs on."""
+    return with_backbone(load_checkpoint(model, catalog), model, catalog, backbone)
+
+
+def with_backbone(
+    checkpoint: "Checkpoint", label: object, catalog: ZooCatalog, backbone: str | None = None
+) -> tuple["TransModule", "Backbone"]:
+    """Return a checkpoint's module and backbone, if it translates. `label` is for messages."""
     from onmt_modular.zoo.backbones import backbone_of
 
-    checkpoint = load_checkpoint(model, catalog)
     if checkpoint.only_denoises:
         raise ModularError(
-            f"{model} has only learnt to denoise. Name it as the `backbone` of a training config."
+            f"{label} has only learnt to denoise. Name it as the `backbone` of a training config."
         )
     return checkpoint.module, backbone_of(checkpoint, catalog, backbone)
 
 
 def model_languages(model: StrPath) -> tuple[str, str]:
+    """Return a model's source and target language."""
     if is_zoo_name(model):
         source, target = os.fspath(model).partition("/")[0].split("-")
         return source, target

@@ -1,4 +1,4 @@
-"""Where a zoo lies: a folder, an HTTPS address or a Hugging Face repository."""
+"""Zoos by location: a local folder, or a remote one on a web server or the Hugging Face hub."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.zoo import downloads
 from onmt_modular.zoo.hosts import Host, parse_host
-from onmt_modular.zoo.index import INDEX_FILE, File, Listing, parse_index
+from onmt_modular.zoo.index import INDEX_FILE, EntryListing, ListedFile, parse_index
 
 # A wheel holds a copy of the repository's zoo/, which setup.py puts there.
 _IN_WHEEL = Path(__file__).parent / "builtin"
@@ -18,21 +18,26 @@ _IN_REPOSITORY = Path(__file__).parents[2] / "zoo"
 BUILT_IN = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_REPOSITORY
 
 
-class Place(Protocol):
-    def listings(self, refresh: bool = False) -> dict[str, Listing]: ...
+class Zoo(Protocol):
+    """A source of entries, wherever it is."""
 
-    def fetch(self, path: str, file: File) -> Path:
-        """A local copy whose checksum is right."""
+    def listings(self, refresh: bool = False) -> dict[str, EntryListing]: ...
+
+    def fetch(self, path: str, file: ListedFile) -> Path:
+        """Return the path of a local copy of the file, with a verified checksum."""
 
 
-class FolderPlace:
+class LocalZoo:
+    """A zoo in a folder. Its files are read where they are."""
+
     def __init__(self, folder: Path, label: str | None = None) -> None:
-        self.folder, self._label = folder, label or str(folder)
+        self.folder = folder
+        self._label = label or str(folder)
 
     def __str__(self) -> str:
         return self._label
 
-    def listings(self, refresh: bool = False) -> dict[str, Listing]:
+    def listings(self, refresh: bool = False) -> dict[str, EntryListing]:
         if not (self.folder / INDEX_FILE).is_file():
             raise ModularError(
                 f"{self} is not a zoo: it has no {INDEX_FILE}. A zoo is a folder, an https:// "
@@ -40,29 +45,32 @@ class FolderPlace:
             )
         return parse_index((self.folder / INDEX_FILE).read_bytes(), self)
 
-    def fetch(self, path: str, file: File) -> Path:
+    def fetch(self, path: str, file: ListedFile) -> Path:
         if file_sha256(self.folder / path) != file.sha256:
             raise ModularError(f"{self.folder / path} fails its SHA-256 checksum.")
         return self.folder / path
 
 
-class RemotePlace:
+class RemoteZoo:
+    """A zoo on a host. Its index and files are read through the cache."""
+
     def __init__(self, host: Host) -> None:
-        self._host, self._index = host, downloads.CachedIndex(host)
-        # One update is enough, and offline each try may wait for a timeout.
-        self._updated: dict[str, Listing] | None = None
+        self._host = host
+        self._index = downloads.CachedIndex(host)
+        # The index is downloaded at most once, since offline each try may wait for a timeout.
+        self._updated: dict[str, EntryListing] | None = None
 
     def __str__(self) -> str:
         return str(self._host)
 
-    def listings(self, refresh: bool = False) -> dict[str, Listing]:
+    def listings(self, refresh: bool = False) -> dict[str, EntryListing]:
         if self._updated is None:
             if not refresh and self._index.is_fresh() and (cached := self._index.read()):
                 return cached
             self._updated = self._index.update()
         return self._updated
 
-    def fetch(self, path: str, file: File) -> Path:
+    def fetch(self, path: str, file: ListedFile) -> Path:
         try:
             return downloads.fetch(self._host, path, file)
         except ModularError:
@@ -71,10 +79,11 @@ class RemotePlace:
 
 
 def own_zoo() -> Path:
-    """Where `zoo add` publishes when no zoo is named."""
+    """Return the folder to which `zoo add` publishes when no zoo is named."""
     return Path(platformdirs.user_data_dir("onmt-modular")) / "zoo"
 
 
-def parse_place(place: StrPath) -> Place:
-    host = parse_host(os.fspath(place))
-    return RemotePlace(host) if host else FolderPlace(Path(place).expanduser())
+def open_zoo(location: StrPath) -> Zoo:
+    """Return the zoo at a path or an address. Nothing is read yet."""
+    host = parse_host(os.fspath(location))
+    return RemoteZoo(host) if host else LocalZoo(Path(location).expanduser())

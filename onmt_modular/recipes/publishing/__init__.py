@@ -1,1 +1,1 @@
-"""Publishing to a zoo, and checking and removing its entries."""
+"""Publish models to a zoo, and verify and remove its entries."""

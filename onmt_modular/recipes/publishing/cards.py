@@ -1,4 +1,4 @@
-"""The Markdown card of a zoo entry, made from its description."""
+"""Write a zoo entry's description, and the Markdown card that is made from it."""
 
 import json
 import os
@@ -7,58 +7,78 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from onmt_modular.evaluation.scores import Report
+from onmt_modular.evaluation.scores import EvaluationReport
 from onmt_modular.zoo.entry import CARD, DESCRIPTION
 
 _RECIPE_ROWS = (
-    *("trans_layers", "batch_size", "batch_type", "optim", "learning_rate", "decay_method"),
-    *("warmup_steps", "dropout", "label_smoothing", "seed"),
+    "batch_size",
+    "batch_type",
+    "optim",
+    "learning_rate",
+    "decay_method",
+    "warmup_steps",
+    "dropout",
+    "label_smoothing",
+    "seed",
 )
+_HASH_DIGITS_SHOWN = 16
 
 
 def write_description(name: str, description: Mapping[str, Any], folder: Path) -> None:
-    """For programs, and as a card for people."""
+    """Write the description as JSON for programs, and as a card for people."""
     text = json.dumps(description, indent=1, ensure_ascii=False)
     (folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
     (folder / CARD).write_text(card(name, description), encoding="utf-8")
 
 
 def card(name: str, description: Mapping[str, Any]) -> str:
-    backbone = description["backbone"]
-    revision = f" at revision {backbone['revision']}" if backbone["revision"] else ""
-    is_local = os.path.isabs(backbone["name"]) or backbone["name"].startswith("~")
-    shown_name = Path(backbone["name"]).name if is_local else backbone["name"]
+    """Return the entry's card in Markdown."""
+    corpora = [(each["name"], f"{each['pairs']:,}", each["weight"]) for each in description["data"]]
     parts = [
         f"# {name}",
-        _text(description["summary"]),
+        _escape(description["summary"]),
         _usage(name, description),
         "## Backbone",
-        f"{_text(shown_name + revision)}, with content hash `{backbone['sha256'][:16]}`.",
+        _backbone_line(description["backbone"]),
         "## Data",
-        _table(
-            [("Corpus", "Pairs", "Weight")]
-            + [(c["name"], f"{c['pairs']:,}", c["weight"]) for c in description["data"]]
-        ),
-        f"Credit: {_text(description['credit'])}",
-        f"Terms: {_text(description['terms'])}",
+        _table([("Corpus", "Pairs", "Weight"), *corpora]),
+        f"Credit: {_escape(description['credit'])}",
+        f"Terms: {_escape(description['terms'])}",
     ]
-    if recipe := description["recipe"]:
-        shown = _RECIPE_ROWS[bool(recipe["options"].get("train_backbone")) :]
-        rows = [(option, recipe["options"][option]) for option in shown]
-        rows += [("steps", recipe["step"]), ("precision", recipe["precision"])]
-        rows += [("minutes of training steps", f"{recipe['seconds'] / 60:.1f}")]
-        parts += ["## Recipe", _table([("Option", "Value"), *rows])]
+    if description["recipe"]:
+        parts += ["## Recipe", _recipe_table(description["recipe"])]
     if description["scores"]:
-        report = Report.from_dict(description["scores"])
-        header = ("Test set", "Lines", *report.models)
-        lines = {score.test: score.lines for score in report.scores}
-        cells = [
-            (test, f"{lines[test]:,}", *(report.cell(model, test) for model in report.models))
-            for test in report.tests
-        ]
-        notes = "\n".join(f"- {_text(note)}" for note in report.notes())
-        parts += ["## Scores", _table([header, *cells]), notes]
+        report = EvaluationReport.from_dict(description["scores"])
+        notes = "\n".join(f"- {_escape(note)}" for note in report.notes())
+        parts += ["## Scores", _score_table(report), notes]
     return "\n\n".join(parts) + "\n"
+
+
+def _backbone_line(backbone: Mapping[str, Any]) -> str:
+    name = backbone["name"]
+    if os.path.isabs(name) or name.startswith("~"):
+        name = Path(name).name
+    if backbone["revision"]:
+        name += f" at revision {backbone['revision']}"
+    return f"{_escape(name)}, with content hash `{backbone['sha256'][:_HASH_DIGITS_SHOWN]}`."
+
+
+def _recipe_table(recipe: Mapping[str, Any]) -> str:
+    options = recipe["options"]
+    shown = _RECIPE_ROWS if options.get("train_backbone") else ("trans_layers", *_RECIPE_ROWS)
+    rows = [(option, options[option]) for option in shown]
+    rows += [("steps", recipe["step"]), ("precision", recipe["precision"])]
+    rows += [("minutes of training steps", f"{recipe['seconds'] / 60:.1f}")]
+    return _table([("Option", "Value"), *rows])
+
+
+def _score_table(report: EvaluationReport) -> str:
+    lines = {score.test: score.lines for score in report.scores}
+    rows = [
+        (test, f"{lines[test]:,}", *(report.cell(model, test) for model in report.models))
+        for test in report.tests
+    ]
+    return _table([("Test set", "Lines", *report.models), *rows])
 
 
 def _usage(name: str, description: Mapping[str, Any]) -> str:
@@ -68,10 +88,10 @@ def _usage(name: str, description: Mapping[str, Any]) -> str:
 
 
 def _table(rows: Iterable[Iterable[object]]) -> str:
-    header, *body = ([_text(cell) for cell in row] for row in rows)
+    header, *body = ([_escape(cell) for cell in row] for row in rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
 
 
-def _text(value: object) -> str:
-    """On one line, and never read as markup."""
+def _escape(value: object) -> str:
+    """Return the value on one line, with Markdown's special characters escaped."""
     return re.sub(r"[\\`*\[\]<>|&#]|\b_|_\b", r"\\\g<0>", " ".join(str(value).split()))

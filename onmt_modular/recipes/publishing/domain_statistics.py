@@ -1,4 +1,4 @@
-"""What a zoo entry knows of its domain's text: a profile for `auto`, and a shortlist."""
+"""Count what a zoo's entry keeps of its domain's text: a routing profile and a shortlist."""
 
 import logging
 import os
@@ -16,29 +16,28 @@ from onmt_modular.zoo.routing_profile import RoutingProfile
 
 logger = logging.getLogger("onmt_modular")
 
-_SAMPLE_PAIRS = 200_000
+_SAMPLE_PAIRS = 200_000  # bounds the time and memory that a large corpus takes
 
 
 def domain_corpus(
     checkpoint: Checkpoint, data: tuple[Paths, Paths] | None, encoding: str
 ) -> Corpus | None:
+    """Open the user's `data`, or else the first parallel corpus that the checkpoint trained on."""
     languages = checkpoint.module.direction.source, checkpoint.module.direction.target
     if data:
-        named = as_strings(data[0]), as_strings(data[1])
-        return Corpus(CorpusFiles("text", *named, encoding=encoding, languages=languages))
-    for first in [each for each in checkpoint.record.get("data", []) if each["target"]][:1]:
-        paths = first["source"], first["target"]
-        if _still_exist(*paths):
-            corpus = Corpus(
-                CorpusFiles(first["name"], *paths, encoding=first["encoding"], languages=languages)
-            )
-            if corpus.sha256 != first["sha256"]:
-                logger.warning(
-                    f"{describe(paths[0])} has changed since training. Its new text is used."
-                )
-            return corpus
-    logger.warning("No text of the domain was found, so `auto` will not pick this. Add --data.")
-    return None
+        source, target = as_strings(data[0]), as_strings(data[1])
+        return Corpus(CorpusFiles("text", source, target, encoding=encoding, languages=languages))
+    first = next((each for each in checkpoint.record.get("data", []) if each["target"]), None)
+    if first is None or not _still_exist(first["source"], first["target"]):
+        logger.warning("No text of the domain was found, so `auto` will not pick this. Add --data.")
+        return None
+    source, target = first["source"], first["target"]
+    corpus = Corpus(
+        CorpusFiles(first["name"], source, target, encoding=first["encoding"], languages=languages)
+    )
+    if corpus.sha256 != first["sha256"]:
+        logger.warning(f"{describe(source)} has changed since training. Its new text is used.")
+    return corpus
 
 
 def _still_exist(*paths: Paths) -> bool:
@@ -48,9 +47,10 @@ def _still_exist(*paths: Paths) -> bool:
         return False
 
 
-def describe_domain(
+def write_domain_statistics(
     corpus: Corpus | None, pipeline: TextPipeline, folder: Path
 ) -> Shortlist | None:
+    """Write the routing profile and the shortlist into the folder; return the latter."""
     if corpus is None:
         return None
     sample = random.Random(0).sample(range(len(corpus)), min(len(corpus), _SAMPLE_PAIRS))

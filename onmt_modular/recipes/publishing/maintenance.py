@@ -1,4 +1,4 @@
-"""Checking and removing what a zoo lists."""
+"""The commands `zoo verify` and `zoo remove`."""
 
 import tempfile
 from collections.abc import Sequence
@@ -9,15 +9,17 @@ from onmt_modular.export.composing import composed_folder, export_model
 from onmt_modular.storage import StrPath, locked_folder
 from onmt_modular.weights.exported import is_unchanged
 from onmt_modular.zoo import downloads
-from onmt_modular.zoo.backbones import matching_backbone, refuse_orphaning
+from onmt_modular.zoo.backbones import matching_backbone, refuse_if_in_use
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.editing import remove_entry
-from onmt_modular.zoo.places import FolderPlace
+from onmt_modular.zoo.places import LocalZoo
 
 
 def verify(name: str, zoos: Sequence[StrPath] = (), backbone: str | None = None) -> str:
-    """Check each file's checksum, compose the module anew against its stored scores, and heal
-    its copies in the cache. Return a line to print.
+    """Check an entry, and return a line to print.
+
+    Each file must match its checksum, and a new export its stored probe scores. Damaged copies in
+    the cache are replaced.
     """
     catalog = ZooCatalog(zoos)
     entry = catalog.find(name, refresh=True)
@@ -36,24 +38,27 @@ def verify(name: str, zoos: Sequence[StrPath] = (), backbone: str | None = None)
 
 
 def remove(name: str, zoos: Sequence[StrPath] = (), cache_only: bool = False) -> str:
-    """Drop an entry's cached copies, and the entry itself if it is in a zoo of the user's."""
+    """Delete an entry's cached copies, and the entry itself if the zoo is the user's.
+
+    Return a line to print.
+    """
     catalog = ZooCatalog(zoos)
     entry = catalog.find(name)
     for folder in cache.composed_in(cache.folder_for_entry(name)):
         cache.remove(folder)
-    place = entry.place
+    zoo = entry.zoo
     # A zoo that is only in use, such as a team's shared folder, must be named to be changed.
-    may_edit = place in (catalog.places[: len(zoos)] if zoos else [catalog.own])
-    is_listed = entry.name == name  # and not a `base` that a module merely implies
-    if isinstance(place, FolderPlace) and may_edit and is_listed and not cache_only:
-        refuse_orphaning(entry, catalog)
-        remove_entry(place.folder, name)
-        left = place.folder / name
+    may_edit = zoo in (catalog.zoos[: len(zoos)] if zoos else [catalog.own])
+    is_listed = entry.implied_by is None
+    if isinstance(zoo, LocalZoo) and may_edit and is_listed and not cache_only:
+        refuse_if_in_use(entry, catalog)
+        remove_entry(zoo.folder, name)
+        left = zoo.folder / name
         note = f" Files that it did not list are still in {left}." if left.exists() else ""
-        return f"Removed {name} from the zoo {place}.{note}"
+        return f"Removed {name} from the zoo {zoo}.{note}"
     for file in entry.listing.files.values():
         downloads.cached_file(file).unlink(missing_ok=True)
-    return f"Removed {name} from the cache. The zoo {place} still has it."
+    return f"Removed {name} from the cache. The zoo {zoo} still has it."
 
 
 def _remove_damaged(parent: Path) -> bool:

@@ -3,37 +3,63 @@
 import logging
 import os
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from onmt_modular.errors import ModularError
-from onmt_modular.evaluation.scores import Report, TestSet, evaluate
+from onmt_modular.errors import ModularError, require
+from onmt_modular.evaluation.scores import EvaluationReport, TestSet, evaluate
 from onmt_modular.export.composing import with_general_shortlist
 from onmt_modular.export.folder import export_module
 from onmt_modular.formats.memories import Paths
 from onmt_modular.recipes.publishing.cards import write_description
-from onmt_modular.recipes.publishing.domain_statistics import describe_domain, domain_corpus
+from onmt_modular.recipes.publishing.domain_statistics import domain_corpus, write_domain_statistics
 from onmt_modular.storage import StrPath, without_home
 from onmt_modular.text.languages import Direction
+from onmt_modular.training.corpus import Corpus
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
-from onmt_modular.weights.module import Module
+from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.module_file import pack_trans, unpack_trans
 from onmt_modular.weights.reference import BackboneReference
 from onmt_modular.zoo import entry as files
-from onmt_modular.zoo.backbones import matching_backbone, published_copy, refuse_orphaning
+from onmt_modular.zoo.backbones import backbone_of, published_copy, refuse_if_in_use
 from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
 from onmt_modular.zoo.editing import new_entry
 from onmt_modular.zoo.index import INDEX_FILE, is_name
 from onmt_modular.zoo.models import load_checkpoint
-from onmt_modular.zoo.places import FolderPlace, own_zoo, parse_place
+from onmt_modular.zoo.places import LocalZoo, open_zoo, own_zoo
 
 logger = logging.getLogger("onmt_modular")
 
 _NOT_STATED = "Not stated."
-_PUBLISHED_RECORD = ("step", "options", "precision", "seconds", "valid")  # no paths
+_PUBLISHED_RECORD = ("step", "options", "precision", "seconds", "valid")  # none holds a path
+_PUBLISHED_CORPUS_FACTS = ("name", "pairs", "weight")
+
+
+@dataclass(frozen=True)
+class _Release:
+    """A checkpoint in the form in which it is published."""
+
+    name: str
+    checkpoint: Checkpoint
+    backbone: Backbone
+    packed_trans: bytes
+    module: TransModule  # Trans as users will load it, after quantisation
+
+    @property
+    def kind(self) -> str:
+        if self.module.trans:
+            return "module"
+        if self.checkpoint.whole and not self.checkpoint.only_denoises:
+            return "model"
+        return "backbone"
+
+    @property
+    def default_summary(self) -> str:
+        basis = "" if self.checkpoint.whole else f" on {Path(self.module.backbone.name).name}"
+        return f"A {self.kind} for {self.name.partition('/')[0]}{basis}."
 
 
 def publish(
@@ -51,70 +77,42 @@ def publish(
     encoding: str = "utf-8",
     force: bool = False,
 ) -> Path:
-    """Return the entry's folder. For a name that ends in `/base`, `model` is a backbone.
+    """Add a model to a zoo, and return the entry's folder.
 
-    `data` is text of the domain, by default the first corpus that the checkpoint trained on.
-    The card shows scores on `tests`.
+    For a name that ends in `/base`, `model` is a backbone. `data` is text of the domain, by
+    default the first corpus that the checkpoint trained on. The card shows scores on `tests`.
     """
-    place = parse_place(zoo or own_zoo())
-    if not isinstance(place, FolderPlace):
-        raise ModularError(f"Publish to a folder, then upload that folder to {place}.")
-    catalog = ZooCatalog([place.folder] if (place.folder / INDEX_FILE).is_file() else [])
-    checkpoint, found = _checkpoint_and_backbone(model, name, backbone, catalog)
-    packed, direction = pack_trans(checkpoint.module.trans), checkpoint.module.direction
+    require("torch", "Publishing")
+    target = open_zoo(zoo or own_zoo())
+    if not isinstance(target, LocalZoo):
+        raise ModularError(f"Publish to a folder, then upload that folder to {target}.")
+    catalog = ZooCatalog([target.folder] if (target.folder / INDEX_FILE).is_file() else [])
+    checkpoint, found = _load(model, name, backbone, catalog)
     if force:
-        refuse_orphaning(catalog.entries().get(name), catalog, found.reference.sha256)
-    reference = found.reference
-    if not checkpoint.whole:
-        reference = _shareable(reference, catalog, place if zoo else None)
-    module = Module(reference, direction, unpack_trans(packed))
-    only_denoises = checkpoint.only_denoises
-    is_model = checkpoint.whole is not None and not only_denoises
-    kind = "module" if module.trans else "model" if is_model else "backbone"
-    if only_denoises and (tests or with_ct2 or name.endswith(f"/{BASE}")):
+        refuse_if_in_use(catalog.entries().get(name), catalog, found.reference.sha256)
+    translates = not checkpoint.only_denoises
+    if not translates and (tests or with_ct2 or name.endswith(f"/{BASE}")):
         raise ModularError(
             f"{model} has only learnt to denoise, so it cannot be tested, exported or named "
             f"{BASE}. Publish it under a name such as {name.partition('/')[0]}/backbone."
         )
-    corpus = None if only_denoises else domain_corpus(checkpoint, data, encoding)
-    used = [{"name": "text", "pairs": len(corpus), "weight": 1}] if corpus else []
-    basis = "" if checkpoint.whole else f" on {Path(reference.name).name}"
-    summary = summary or f"A {kind} for {name.partition('/')[0]}{basis}."
-    with new_entry(place.folder, name, kind, summary, replace=force) as folder:
-        content = checkpoint.whole.pack() if checkpoint.whole else {}
-        content |= {files.WEIGHTS: packed} if module.trans else {}
-        for file_name, each in content.items():
-            (folder / file_name).write_bytes(each)
-        probes = scores = None
-        if not only_denoises:
-            shortlist = describe_domain(corpus, found.pipeline(direction), folder)
-            shortlist = with_general_shortlist(shortlist, module, catalog) if with_ct2 else None
-            probes = export_module(module, found, folder / files.CT2, shortlist=shortlist)
-            if tests:
-                scores = _score(name, module, found, folder, tests)
-            if not with_ct2:
-                shutil.rmtree(folder / files.CT2)
-        record = checkpoint.record
-        description = {
-            "format_version": files.VERSION,
-            "kind": kind,
-            "summary": summary,
-            **module.describe(),
-            "backbone_translates": found.translates(module.direction),
-            "recipe": {key: record[key] for key in _PUBLISHED_RECORD if key in record},
-            "data": [_without_paths(each) for each in record.get("data", used)],
-            "credit": credit,
-            "terms": terms,
-            "scores": scores.to_dict() if scores else None,
-            "probes": probes and asdict(probes),
-        }
+    release = _prepare(name, checkpoint, found, catalog, shared=target if zoo else None)
+    corpus = domain_corpus(checkpoint, data, encoding) if translates else None
+    summary = summary or release.default_summary
+    with new_entry(target.folder, name, release.kind, summary, replace=force) as folder:
+        _write_weights(release, folder)
+        description = _describe(release, summary, corpus)
+        description |= {"credit": credit, "terms": terms, "scores": None, "probes": None}
+        if translates:
+            description |= _export_and_score(release, corpus, folder, tests, with_ct2, catalog)
         write_description(name, description, folder)
-    return place.folder / name
+    return target.folder / name
 
 
-def _checkpoint_and_backbone(
+def _load(
     model: StrPath, name: str, backbone: str | None, catalog: ZooCatalog
 ) -> tuple[Checkpoint, Backbone]:
+    """Load the model and its backbone, and check that the entry's name suits them."""
     direction, _, domain = name.partition("/")
     if not is_name(name) or domain == AUTO:
         raise ModularError(
@@ -124,7 +122,7 @@ def _checkpoint_and_backbone(
     named = Direction(*direction.split("-"))
     if domain == BASE and not is_checkpoint(model):
         found = Backbone(os.fspath(model))
-        return Checkpoint(Module(found.reference, named, {})), found
+        return Checkpoint(TransModule(found.reference, named, {})), found
     checkpoint = load_checkpoint(model, catalog)
     module, whole = checkpoint.module, checkpoint.whole
     if domain == BASE and whole is None:
@@ -133,20 +131,36 @@ def _checkpoint_and_backbone(
         whole.tokenizer(named)  # refuses languages that it has no tags for
     elif named.short_name != (wanted := module.direction.short_name):
         raise ModularError(f"The name must begin {wanted}/, for the languages of {model}.")
-    if whole:  # from now on, it goes by the entry's name
-        return checkpoint, Backbone(name, model=whole)
-    return checkpoint, matching_backbone(module.backbone, catalog, backbone)
+    return checkpoint, backbone_of(checkpoint, catalog, backbone)
 
 
-def _shareable(
-    reference: BackboneReference, catalog: ZooCatalog, shared: FolderPlace | None
+def _prepare(
+    name: str,
+    checkpoint: Checkpoint,
+    backbone: Backbone,
+    catalog: ZooCatalog,
+    shared: LocalZoo | None,
+) -> _Release:
+    """Quantise Trans, and refer to the backbone by a name that others can use."""
+    if checkpoint.whole:  # the entry is its own backbone
+        reference = replace(backbone.reference, name=name)
+    else:
+        reference = _shareable_reference(backbone.reference, catalog, shared)
+    packed = pack_trans(checkpoint.module.trans)
+    module = TransModule(reference, checkpoint.module.direction, unpack_trans(packed))
+    return _Release(name, checkpoint, backbone, packed, module)
+
+
+def _shareable_reference(
+    reference: BackboneReference, catalog: ZooCatalog, shared: LocalZoo | None
 ) -> BackboneReference:
     """Name a local backbone by its published copy, or else by a path that names no user.
 
     The module cannot find the backbone without that path, which also serves a shared disk.
     """
     copy = published_copy(reference, catalog)
-    if shared and (str(copy.place) != str(shared) if copy else os.path.exists(reference.name)):
+    is_elsewhere = str(copy.zoo) != str(shared) if copy else os.path.exists(reference.name)
+    if shared and is_elsewhere:
         logger.warning(
             f"The backbone {reference.name} is not in the zoo {shared}, so others will need a "
             "copy and --backbone. If it was trained here, `zoo add` it first."
@@ -154,18 +168,58 @@ def _shareable(
     return replace(reference, name=copy.name if copy else without_home(reference.name))
 
 
-def _score(
-    name: str, module: Module, backbone: Backbone, folder: Path, tests: Sequence[TestSet]
-) -> Report:
-    """The module beside its bare backbone, if that translates at all."""
-    bare, labels = folder / "bare", {str(folder / files.CT2): name}
+def _write_weights(release: _Release, folder: Path) -> None:
+    if release.checkpoint.whole:
+        for file_name, content in release.checkpoint.whole.pack().items():
+            (folder / file_name).write_bytes(content)
+    if release.module.trans:
+        (folder / files.WEIGHTS).write_bytes(release.packed_trans)
+
+
+def _describe(release: _Release, summary: str, corpus: Corpus | None) -> dict[str, Any]:
+    """Return what `module.json` says of the model and its training."""
+    record = release.checkpoint.record
+    sampled = [{"name": "text", "pairs": len(corpus), "weight": 1}] if corpus else []
+    corpora = record.get("data", sampled)
+    return {
+        "format_version": files.VERSION,
+        "kind": release.kind,
+        "summary": summary,
+        **release.module.describe(),
+        "backbone_translates": release.backbone.translates(release.module.direction),
+        "recipe": {key: record[key] for key in _PUBLISHED_RECORD if key in record},
+        "data": [{key: each[key] for key in _PUBLISHED_CORPUS_FACTS} for each in corpora],
+    }
+
+
+def _export_and_score(
+    release: _Release,
+    corpus: Corpus | None,
+    folder: Path,
+    tests: Sequence[TestSet],
+    keep_export: bool,
+    catalog: ZooCatalog,
+) -> dict[str, Any]:
+    """Write the domain's statistics, check an export, and return the `scores` and `probes`."""
+    module, backbone = release.module, release.backbone
+    own = write_domain_statistics(corpus, backbone.pipeline(module.direction), folder)
+    shortlist = with_general_shortlist(own, module, catalog) if keep_export else None
+    probes = export_module(module, backbone, folder / files.CT2, shortlist=shortlist)
+    scores = _score(release, folder, tests).to_dict() if tests else None
+    if not keep_export:
+        shutil.rmtree(folder / files.CT2)
+    return {"scores": scores, "probes": asdict(probes)}
+
+
+def _score(release: _Release, folder: Path, tests: Sequence[TestSet]) -> EvaluationReport:
+    """Score the exported module, beside its bare backbone if that translates."""
+    module, backbone = release.module, release.backbone
+    bare = folder / "bare"
+    labels = {str(folder / files.CT2): release.name}
     if module.trans and backbone.translates(module.direction):
         export_module(replace(module, trans={}), backbone, bare)
         labels = {str(bare): f"{module.direction.short_name}/{BASE}", **labels}
     report = evaluate(list(labels), tests)
     shutil.rmtree(bare, ignore_errors=True)
-    return replace(report, scores=[replace(s, model=labels[s.model]) for s in report.scores])
-
-
-def _without_paths(corpus: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: corpus[key] for key in ("name", "pairs", "weight")}
+    scores = [replace(score, model=labels[score.model]) for score in report.scores]
+    return replace(report, scores=scores)

@@ -1,1 +1,1 @@
-"""One small reader for each family of models."""
+"""Readers that turn each family's files into `Weights` and a tokenizer."""

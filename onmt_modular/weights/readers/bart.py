@@ -1,4 +1,4 @@
-"""Reader for BART, mBART, M2M100 and NLLB, whose layers Marian shares: layer norm and biases."""
+"""Reader for BART, mBART, M2M100 and NLLB. Marian has the same layers."""
 
 from dataclasses import dataclass
 
@@ -23,17 +23,20 @@ _FIRST_POSITION = 2  # fairseq counts from behind its padding id
 
 @dataclass(frozen=True)
 class Bart:
+    """Reader for BART, and the base of the families that share its layers."""
+
     model: Pretrained
 
     pre_norm = False
     embedding_norm = True
+    # What `transformers` assumes where a config is silent.
+    default_activation = "gelu"
+    default_scale_embedding = False
 
     def weights(self) -> Weights:
-        config, tensors, architecture = (
-            self.model.config,
-            self.model.tensors(),
-            self._architecture(),
-        )
+        config = self.model.config
+        tensors = self.model.tensors()
+        architecture = self._architecture()
         width = architecture.width
         # A model that was saved without its output layer has no prefix.
         root = "" if "encoder.layers.0.fc1.weight" in tensors else "model."
@@ -74,10 +77,11 @@ class Bart:
         model, theirs = self.model, self.model.auto_tokenizer
         ids = theirs.get_vocab() | getattr(theirs, "lang_token_to_id", {})
         vocabulary = listed_by_id(ids, model.config["vocab_size"])
-        source_prefix, source_suffix = self._frame(vocabulary, direction.source, "src_lang")
-        start, target_prefix = self._opening(
-            vocabulary, *self._frame(vocabulary, direction.target, "tgt_lang")
+        source_prefix, source_suffix = self._special_tokens(
+            vocabulary, direction.source, "src_lang"
         )
+        before, after = self._special_tokens(vocabulary, direction.target, "tgt_lang")
+        start, target_prefix = self._decoder_prompt(vocabulary, before, after)
         if model.has(_SENTENCEPIECE):
             kind, name, content = "sentencepiece", _SENTENCEPIECE, model.read(_SENTENCEPIECE)
         else:
@@ -92,10 +96,8 @@ class Bart:
             target_prefix=target_prefix,
             end=theirs.eos_token,
             unknown=theirs.unk_token,
-            banned=[
-                theirs.bos_token or "<s>",
-                theirs.pad_token,
-            ],  # or BART repeats its <s> for ever
+            # Unless it is banned, BART repeats its <s> for ever.
+            banned=[theirs.bos_token or "<s>", theirs.pad_token],
             kind=kind,
         )
         return Tokenizer(settings, {name: content}, vocabulary)
@@ -103,8 +105,8 @@ class Bart:
     def translates(self, direction: Direction) -> bool:
         return False
 
-    def _frame(self, vocabulary: list[str], language: str, option: str) -> list[list[str]]:
-        """The special tokens before a text in this language, and after it."""
+    def _special_tokens(self, vocabulary: list[str], language: str, option: str) -> list[list[str]]:
+        """Return the special tokens before a text in this language, and those after it."""
         theirs = self.model.auto_tokenizer
         if hasattr(theirs, "set_src_lang_special_tokens"):
             tokens = list(filter(LANGUAGE_TOKEN.fullmatch, vocabulary))
@@ -116,14 +118,15 @@ class Bart:
         end = ids.index(theirs.eos_token_id)
         return [[vocabulary[at] for at in part] for part in (ids[:end], ids[end:])]
 
-    def _opening(
+    def _decoder_prompt(
         self, vocabulary: list[str], before: list[str], after: list[str]
     ) -> tuple[str, list[str]]:
-        """The decoder's start token, and the tokens forced behind it."""
+        """Return the decoder's start token, and the tokens that are forced after it."""
         start = self.model.config.get("decoder_start_token_id")
         return after[0] if start is None else vocabulary[start], before + after[1:]
 
     def _embeddings(self, tensors: Tensors, root: str) -> tuple[Array, Array]:
+        """Return the encoder's and the decoder's embeddings, which may be one array."""
         config = self.model.config
         names = [f"{root}{side}.embed_tokens.weight" for side in ("encoder", "decoder")]
         tied = [f"{root}shared.weight", *names, "lm_head.weight"]
@@ -144,8 +147,8 @@ class Bart:
                 f"{self.model.name}: `decoder_attention_heads: {other}` is not supported "
                 f"beside an encoder of {heads} heads."
             )
-        is_m2m = isinstance(self, M2m100)
-        activation = config.get("activation_function", "relu" if is_m2m else "gelu")
+        activation = config.get("activation_function", self.default_activation)
+        is_scaled = config.get("scale_embedding", self.default_scale_embedding)
         return Architecture(
             width=width,
             heads=heads,
@@ -159,33 +162,40 @@ class Bart:
             gated=False,
             attention_scale=(width // heads) ** -0.5,
             max_positions=config.get("max_position_embeddings", 1024),
-            embedding_scale=width**0.5 if config.get("scale_embedding", is_m2m) else 1.0,
+            embedding_scale=width**0.5 if is_scaled else 1.0,
         )
 
 
 class MBart(Bart):
+    """Reader for mBART-25 and mBART-50."""
+
     pre_norm = True
 
     def translates(self, direction: Direction) -> bool:
-        """Only the name tells the translators from the denoising models."""
+        """Judge by the model's name, since its config is the same as a denoising model's."""
         name = self.model.name + self.model.config.get("_name_or_path", "")
         source, target = direction.short_name.split("-")
         marks = ["many-to-many", f"large-{source}-{target}"]
-        marks += ["one-to-many"] * (source == "en") + ["many-to-one"] * (target == "en")
+        if source == "en":
+            marks.append("one-to-many")
+        if target == "en":
+            marks.append("many-to-one")
         return any(mark in name for mark in marks)
 
-    def _opening(
+    def _decoder_prompt(
         self, vocabulary: list[str], before: list[str], after: list[str]
     ) -> tuple[str, list[str]]:
-        """The decoder starts from the target's last token: mBART-25's language, mBART-50's end."""
+        """Start from the target's last token: mBART-25's language, or mBART-50's end."""
         return after[-1], before
 
 
 class M2m100(Bart):
-    """NLLB too."""
+    """Reader for M2M100 and NLLB."""
 
     pre_norm = True
     embedding_norm = False
+    default_activation = "relu"
+    default_scale_embedding = True
 
     def translates(self, direction: Direction) -> bool:
         return True

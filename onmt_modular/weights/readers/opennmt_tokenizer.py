@@ -1,4 +1,4 @@
-"""The tokenizer of a stock OpenNMT-py checkpoint, from the transforms that it was trained with."""
+"""Rebuild the tokenizer of an OpenNMT-py checkpoint from the transforms it was trained with."""
 
 import ast
 from collections.abc import Mapping
@@ -12,14 +12,15 @@ from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 _KINDS = {"sentencepiece": "sentencepiece", "bpe": "bpe", "onmt_tokenize": "pyonmttok"}
 _UNSUPPORTED_TRANSFORMS = {"prefix", "suffix", "inferfeats"}
 _SIDES = {"src": "source", "tgt": "target"}
-_COMMON_PIECES = 1000
+_COMMON_PIECES = 1000  # the most frequent ones, which are enough to show a segmenter's marks
+_MIN_SHARED_PIECES = 0.9  # a vocabulary may also have a few pieces that its subword model lacks
 
 
 def read_tokenizer(
     checkpoint: Path, options: Mapping[str, Any], vocabularies: Mapping[str, Any]
 ) -> tuple[Tokenizer, list[Path]]:
-    """The tokenizer, and the paths at which its subword models were found."""
-    kind, was_applied = _kind(checkpoint, options, vocabularies["tgt"])
+    """Return the tokenizer, and the paths at which its subword models were found."""
+    kind, was_applied = _segmenter_kind(checkpoint, options, vocabularies["tgt"])
     paths, names, keywords = {}, {}, {}
     for side in _SIDES:
         own = "src" if options.get("share_vocab") else side  # as in stock's transforms
@@ -30,8 +31,10 @@ def read_tokenizer(
         names[side] = ""
         if subwords in ("sentencepiece", "bpe"):
             names[side] = f"{_SIDES[own]}.{'bpe' if subwords == 'bpe' else 'spm'}"
-            stored = {x: options.get(f"{x}_subword_model") for x in _SIDES if was_applied}
-            path = _find(checkpoint, names[side], stored.pop(own, None), *stored.values())
+            stored = {each: options.get(f"{each}_subword_model") for each in _SIDES if was_applied}
+            path = _find_subword_model(
+                checkpoint, names[side], stored.pop(own, None), *stored.values()
+            )
             paths[names[side]] = path.absolute()
             if kind == "sentencepiece":
                 _check_pieces(path, vocabularies[side])
@@ -52,8 +55,13 @@ def read_tokenizer(
     return tokenizer, list(paths.values())
 
 
-def _kind(checkpoint: Path, options: Mapping[str, Any], vocabulary: list[str]) -> tuple[str, bool]:
-    """The segmenter, and whether training applied it or was given text already in pieces."""
+def _segmenter_kind(
+    checkpoint: Path, options: Mapping[str, Any], vocabulary: list[str]
+) -> tuple[str, bool]:
+    """Return the segmenter's kind, and whether training applied it to plain text.
+
+    If no transform did, the kind is guessed from the marks in the vocabulary.
+    """
     corpora = options["data"].values() if isinstance(options.get("data"), dict) else [{}]
     used = {
         name
@@ -61,7 +69,9 @@ def _kind(checkpoint: Path, options: Mapping[str, Any], vocabulary: list[str]) -
         for name in corpus.get("transforms") or options.get("transforms") or ()
     }
     kinds = [_KINDS[name] for name in sorted(used & _KINDS.keys())]
-    unsupported = used & (_UNSUPPORTED_TRANSFORMS | (set(_KINDS) if len(kinds) > 1 else set()))
+    unsupported = used & _UNSUPPORTED_TRANSFORMS
+    if len(kinds) > 1:
+        unsupported |= used & _KINDS.keys()
     if unsupported:
         listed = " and ".join(f"`{name}`" for name in sorted(unsupported))
         raise ModularError(f"{checkpoint} was trained with {listed}, which is not supported.")
@@ -86,17 +96,24 @@ def _pyonmttok_options(checkpoint: Path, options: Mapping[str, Any], side: str) 
     return {**keywords, "subword_type": options[f"{side}_subword_type"]}
 
 
-def _find(checkpoint: Path, name: str, stored: str | None, other_side: str | None = None) -> Path:
-    """A checkpoint records a path from where it was trained, which is most often a folder above."""
-    places = [checkpoint.with_name(name)]
+def _find_subword_model(
+    checkpoint: Path, name: str, stored: str | None, other_side: str | None = None
+) -> Path:
+    """Return the path of a side's subword model.
+
+    The `stored` path is relative to where training ran, which is most often a folder above the
+    checkpoint. Its bare file name is tried too, unless the other side's model could be taken for
+    it.
+    """
+    candidates = [checkpoint.with_name(name)]
     if stored:
-        places += [*(above / stored for above in checkpoint.parents), Path(stored)]
+        candidates += [*(above / stored for above in checkpoint.parents), Path(stored)]
         own, other = (PureWindowsPath(path or "").name for path in (stored, other_side))
         if own != other or stored == other_side:
-            places.append(checkpoint.with_name(own))
-    for place in places:
-        if place.is_file():
-            return place
+            candidates.append(checkpoint.with_name(own))
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
     raise ModularError(
         f"The subword model {stored or name} of {checkpoint} was not found. "
         f"Put it beside the checkpoint, as {name}."
@@ -104,8 +121,8 @@ def _find(checkpoint: Path, name: str, stored: str | None, other_side: str | Non
 
 
 def _check_pieces(path: Path, vocabulary: list[str]) -> None:
-    """A file of the right name may be another model's."""
+    """Refuse a subword model that has the right name but another model's pieces."""
     pieces = set(load_segmenter("sentencepiece", path.read_bytes(), path).pieces())
     words = [piece for piece in vocabulary if piece.startswith("▁")]
-    if sum(piece in pieces for piece in words) < 0.9 * len(words):
+    if sum(piece in pieces for piece in words) < _MIN_SHARED_PIECES * len(words):
         raise ModularError(f"{path} is not the subword model that this backbone was trained with.")

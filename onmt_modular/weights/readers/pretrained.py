@@ -8,16 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onmt_modular.errors import ModularError
-from onmt_modular.weights.architecture import Activation
+from onmt_modular.errors import ModularError, require
+from onmt_modular.weights.architecture import Activation, Arrays
 from onmt_modular.weights.hub import HubError, cached_snapshots, download_snapshot, repair_snapshot
 from onmt_modular.weights.readers.tensors import Tensors, read_arrays
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _TOKENIZER_FILES = ["*.model", "*.spm", "merges.txt", "tokenizer.json", "vocab.txt"]
 _SMALL_FILES = [
-    *("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("*vocab.json", *_TOKENIZER_FILES),
+    "config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "*vocab.json",
+    *_TOKENIZER_FILES,
 ]
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 _ACTIVATIONS: dict[str, Activation] = {
@@ -35,6 +39,8 @@ Result = TypeVar("Result")
 
 @dataclass
 class Pretrained:
+    """A model's local files: a user's folder, or a snapshot in the hub's cache."""
+
     name: str  # a hub name or an absolute path
     revision: str | None
     folder: Path
@@ -44,16 +50,20 @@ class Pretrained:
     def find(
         cls, name: str, revision: str | None = None, check: Callable[["Pretrained"], object] = id
     ) -> "Pretrained":
-        """`check` may refuse a model by its config, before its weights are downloaded."""
+        """Open a folder or a hub model, downloading it if need be.
+
+        `check` may refuse a model by its config, before its weights are downloaded.
+        """
         folder = Path(name).expanduser()
         if folder.is_dir():
-            check(found := cls(str(folder.resolve()), None, folder))
+            found = cls(str(folder.resolve()), None, folder)
+            check(found)
             return found
         if folder.suffix == ".pt":
             raise ModularError(f"The model {name} does not exist.")
         if not _HUB_NAME.fullmatch(name):
             raise _not_a_model(name)
-        snapshot = _cached_snapshot(name, revision) or _new_snapshot(name, revision, check)
+        snapshot = _cached_snapshot(name, revision) or _download_model(name, revision, check)
         found = cls(name, snapshot.name, snapshot)
         found.read_or_repair(lambda: check(found))
         return found
@@ -68,7 +78,10 @@ class Pretrained:
         return read()
 
     def repair(self) -> bool:
-        """Download damaged files again, once, as it reads them all. Return whether any were."""
+        """Download damaged files again, and return whether there were any.
+
+        This reads every file, so it is tried only once.
+        """
         if self.revision is None or self._repaired:
             return False
         self._repaired = True
@@ -97,6 +110,7 @@ class Pretrained:
         return (self.folder / file_name).read_bytes()
 
     def activation(self, name: str) -> Activation:
+        """Return our name for one of the activation functions of `transformers`."""
         if name not in _ACTIVATIONS:
             raise ModularError(f"{self.name}: the activation '{name}' is not supported.")
         return _ACTIVATIONS[name]
@@ -105,11 +119,18 @@ class Pretrained:
         files = _weight_files(self.folder)
         if not files:
             raise ModularError(f"{self.name} has no model.safetensors or pytorch_model.bin.")
-        return Tensors(self.name, {n: a for file in files for n, a in read_arrays(file).items()})
+        arrays: Arrays = {}
+        for file in files:
+            arrays |= read_arrays(file)
+        return Tensors(self.name, arrays)
 
     @cached_property
     def auto_tokenizer(self) -> Any:
-        """Slow to import and load, so only for families whose special tokens live in its code."""
+        """The tokenizer of `transformers`, for families whose special tokens are in its code.
+
+        The other families avoid it, because it is slow to import and to load.
+        """
+        require("transformers", f"The tokenizer of {self.name}")
         from transformers import AutoTokenizer
 
         try:
@@ -125,23 +146,29 @@ def _not_a_model(name: str) -> ModularError:
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    # A link whose blob was deleted from the cache is no file.
-    found = (sorted(filter(Path.is_file, folder.glob(pattern))) for pattern in _WEIGHT_FILES)
-    return next(filter(None, found), [])
+    """List the weight files in the best format that the folder has."""
+    for pattern in _WEIGHT_FILES:
+        # `is_file` leaves out a link whose blob was deleted from the cache.
+        if files := sorted(filter(Path.is_file, folder.glob(pattern))):
+            return files
+    return []
 
 
 def _cached_snapshot(name: str, revision: str | None) -> Path | None:
+    """Return the folder of this revision if the cache has all of it."""
     from huggingface_hub import errors, try_to_load_from_cache
 
     try:
         config = try_to_load_from_cache(name, "config.json", revision=revision)
     except errors.HFValidationError:
         raise _not_a_model(name) from None
-    is_complete = isinstance(config, str) and _is_complete(Path(config).parent)
-    return Path(str(config)).parent if is_complete else None
+    if isinstance(config, str) and _is_complete(Path(config).parent):
+        return Path(config).parent
+    return None
 
 
-def _new_snapshot(name: str, revision: str | None, check: Callable[[Pretrained], object]) -> Path:
+def _download_model(name: str, revision: str | None, check: Callable[[Pretrained], object]) -> Path:
+    """Download a model and return its folder. Offline, any cached revision may stand in."""
     try:
         snapshot = download_snapshot(name, revision, _SMALL_FILES)
         partial = Pretrained(name, snapshot.name, snapshot)
@@ -159,7 +186,11 @@ def _new_snapshot(name: str, revision: str | None, check: Callable[[Pretrained],
 
 
 def _any_cached_snapshot(name: str) -> Path | None:
-    """The hub's client finds what a zoo's module fetched by its commit under no other name."""
+    """Return the latest complete revision in the cache.
+
+    A zoo's module downloads its backbone by commit, and the hub's client does not find that as
+    `main`.
+    """
     return next(filter(_is_complete, cached_snapshots(name)), None)
 
 

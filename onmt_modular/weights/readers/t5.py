@@ -11,19 +11,21 @@ from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights
 from onmt_modular.weights.readers.pretrained import Pretrained
 
-_SENTENCEPIECE, _TOKENIZERS = "spiece.model", "tokenizer.json"
+_SENTENCEPIECE = "spiece.model"
+_TOKENIZERS = "tokenizer.json"
+_SENTINELS = 100  # T5's `<extra_id_N>` tokens
 
 
 @dataclass(frozen=True)
 class T5:
+    """Reader for a T5 model. Only the tasks in its config, or its tags, count as learnt."""
+
     model: Pretrained
 
     def weights(self) -> Weights:
-        config, tensors, architecture = (
-            self.model.config,
-            self.model.tensors(),
-            self._architecture(),
-        )
+        config = self.model.config
+        tensors = self.model.tensors()
+        architecture = self._architecture()
         width, hidden = architecture.width, config["d_ff"]
         inner = architecture.heads * architecture.head_width
         arrays: Arrays = {}
@@ -61,15 +63,19 @@ class T5:
                 if side == "decoder":
                     fused, kind = {"query": "q", "key_value": "kv"}, "EncDecAttention"
                     read_attention(f"{ours}.cross_attention", f"{theirs}.1", kind, fused)
-                read_feed_forward(f"{ours}.feed_forward", f"{theirs}.{1 + (side == 'decoder')}")
+                last_sublayer = 2 if side == "decoder" else 1
+                read_feed_forward(f"{ours}.feed_forward", f"{theirs}.{last_sublayer}")
         arrays["output.weight"] = tensors.get_or("lm_head.weight", embedding)
         return Weights(architecture, arrays)
 
     def tokenizer(self, direction: Direction) -> Tokenizer:
         model, config = self.model, self.model.config
-        (kind, name), segmenter = self._tokenizer_file, self._segmenter
-        pieces, converted = segmenter.pieces(), name == _TOKENIZERS
-        sentinels = [] if converted else [f"<extra_id_{index}>" for index in reversed(range(100))]
+        kind, name = self._tokenizer_file
+        segmenter = self._segmenter
+        pieces = segmenter.pieces()
+        # A tokenizer.json already holds the sentinel tokens; a SentencePiece model does not.
+        missing = 0 if name == _TOKENIZERS else _SENTINELS
+        sentinels = [f"<extra_id_{index}>" for index in reversed(range(missing))]
         unused = [f"<unused_{index}>" for index in range(config["vocab_size"] - len(pieces))]
         settings = TokenizerSettings(
             source_model=name,
@@ -93,7 +99,7 @@ class T5:
 
     @property
     def _tokenizer_file(self) -> tuple[str, str]:
-        """Its kind and name. From version 5 on, `transformers` saves no SentencePiece file."""
+        """The tokenizer's kind and file. `transformers` 5 saves no SentencePiece model."""
         if self.model.has(_TOKENIZERS) and not self.model.has(_SENTENCEPIECE):
             return "tokenizers", _TOKENIZERS
         return "sentencepiece", _SENTENCEPIECE

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import product
+from itertools import accumulate, pairwise, product
 
 import numpy as np
 
@@ -23,61 +23,70 @@ from onmt_modular.weights.readers.bert import Bert
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 
-_THEIR_NAMES = {START: "[CLS]", END: "[SEP]", UNKNOWN: "[UNK]"}
-# Multilingual BERT has none of the typographic ones.
+_BERT_SPECIALS = {START: "[CLS]", END: "[SEP]", UNKNOWN: "[UNK]"}
+# Multilingual BERT lacks typographic marks, so each starts from a plain one's embedding.
 _LOOKALIKES = dict(zip("“”„«»‘’‚‹›`–—…", "\"\"\"\"\"''''''--.", strict=True))
 _LATIN = "".join(map(chr, [*range(0x21, 0x7F), *range(0xA1, 0x180)])) + "€™•→‰ẞ"
-_RAREST_SCRIPT = 0.0005  # of a side's letters
+_MIN_SCRIPT_SHARE = 0.0005  # of a side's characters; a rarer script is taken for noise
 
 
 def source_vocabulary(bert: Bert, lines: Sequence[str]) -> list[str]:
-    """BERT's pieces, less those in other scripts, whose words are better copied than read."""
-    scripts = _scripts(lines)
+    """Return BERT's pieces, without those in scripts that the lines do not use.
+
+    Words in such scripts are better copied to the translation than read by the model.
+    """
+    scripts = _scripts_in(lines)
     pieces = (piece for piece in bert.vocabulary if scripts.issuperset(map(_script, piece)))
-    # Or the quotes and apostrophes that it lacks would be copied into the translation.
-    return list(dict.fromkeys([UNKNOWN, *pieces, *_spelling({*_LATIN, *_LOOKALIKES})]))
+    # Quotes and apostrophes that BERT lacks are added, or they would be copied as unknown text.
+    return list(dict.fromkeys([UNKNOWN, *pieces, *_character_pieces({*_LATIN, *_LOOKALIKES})]))
 
 
 def target_vocabulary(bert: Bert, lines: Sequence[str], source_pieces: Iterable[str]) -> list[str]:
-    """The pieces that the lines need, and the single characters that spell any other text."""
+    """Return the pieces that the lines need, and single characters for any other text."""
 
     @cache
     def split(word: str) -> list[str]:
         folded = bert.normalise(word)
-        theirs = longest_first(folded if len(folded) == len(word) else word, bert.ids)
+        pieces = longest_first(folded if len(folded) == len(word) else word, bert.ids)
         # Cut where BERT does, but keep the case and accents that an uncased one drops.
-        ends = np.cumsum([len(piece.removeprefix(CONTINUED)) for piece in theirs]).tolist()
+        ends = list(accumulate(len(piece.removeprefix(CONTINUED)) for piece in pieces))
         return [
-            CONTINUED * (start > 0) + word[start:end]
-            for start, end in zip([0, *ends], ends, strict=False)
+            CONTINUED + word[start:end] if start else word[:end]
+            for start, end in pairwise([0, *ends])
         ]
 
     counts = Counter(piece for line in lines for piece in marked_pieces(line, split))
-    scripts, known = (
-        _scripts(lines),
-        "".join([_LATIN, *_LOOKALIKES, *bert.vocabulary, *source_pieces]),
-    )
+    scripts = _scripts_in(lines)
+    known = "".join([_LATIN, *_LOOKALIKES, *bert.vocabulary, *source_pieces])
     alphabet = {character for character in set(known) if _script(character) in scripts}
     alphabet |= {each.upper() for each in alphabet if len(each.upper()) == 1} | set("".join(counts))
     marks = product(["", JOINER], [*string.punctuation, *_LOOKALIKES], ["", JOINER])
     common = [piece for piece, _ in counts.most_common()]
     return list(
         dict.fromkeys(
-            [*_THEIR_NAMES, JOINER, SPACE, *common, *map("".join, marks), *_spelling(alphabet)]
+            [
+                *_BERT_SPECIALS,
+                JOINER,
+                SPACE,
+                *common,
+                *map("".join, marks),
+                *_character_pieces(alphabet),
+            ]
         )
     )
 
 
-def transplant(table: Array, bert: Bert, pieces: Sequence[str]) -> Array:
-    """A row for each piece: BERT's own if it has the piece, else the mean of the piece's parts."""
+def rows_for_pieces(table: Array, bert: Bert, pieces: Sequence[str]) -> Array:
+    """Return a row of `table` for each piece: BERT's own, or the mean of its parts'."""
     rows = np.empty((len(pieces), *table.shape[1:]), np.float32)
-    for at, piece in enumerate(pieces):
-        own = bert.ids.get(_THEIR_NAMES.get(piece, piece))
-        rows[at] = table[_parts(piece, bert)].mean(0) if own is None else table[own]
+    for index, piece in enumerate(pieces):
+        bert_id = bert.ids.get(_BERT_SPECIALS.get(piece, piece))
+        rows[index] = table[_bert_ids(piece, bert)].mean(0) if bert_id is None else table[bert_id]
     return rows
 
 
-def _spelling(alphabet: set[str]) -> list[str]:
+def _character_pieces(alphabet: set[str]) -> list[str]:
+    """Return each character as a piece that starts a word and, if it can, continues one."""
     return [
         prefix + character
         for character in sorted(alphabet - {JOINER, SPACE})
@@ -86,7 +95,8 @@ def _spelling(alphabet: set[str]) -> list[str]:
     ]
 
 
-def _parts(piece: str, bert: Bert) -> list[int]:
+def _bert_ids(piece: str, bert: Bert) -> list[int]:
+    """Return the ids of the pieces into which BERT splits a piece that it lacks."""
     text = bert.normalise(piece.removeprefix(CONTINUED).strip(JOINER))
     if len(text) == 1 and text not in bert.ids:
         text = _LOOKALIKES.get(text, unicodedata.normalize("NFKD", text)[0])
@@ -94,16 +104,18 @@ def _parts(piece: str, bert: Bert) -> list[int]:
     return [bert.ids[part] for part in parts if part in bert.ids] or [bert.ids["[UNK]"]]
 
 
-def _scripts(lines: Sequence[str]) -> set[str]:
-    letters = Counter[str]()
+def _scripts_in(lines: Sequence[str]) -> set[str]:
+    """Return the scripts that the lines use. Latin and non-letters ("") always count."""
+    counts = Counter[str]()
     for character, count in Counter("".join(lines)).items():
-        letters[_script(character)] += count
-    return {"", "LATIN", *(s for s, n in letters.items() if n > _RAREST_SCRIPT * letters.total())}
+        counts[_script(character)] += count
+    threshold = _MIN_SCRIPT_SHARE * counts.total()
+    return {"", "LATIN"} | {script for script, count in counts.items() if count > threshold}
 
 
 @cache
 def _script(character: str) -> str:
-    """Empty for what is no letter. Letters such as º and µ count as Latin."""
+    """Return a letter's script, or "" for a non-letter. All of Latin-1 (º, µ) counts as Latin."""
     if character <= "\xff":
         return "LATIN"
     is_letter = unicodedata.category(character)[0] in "LM"

@@ -1,0 +1,1 @@
+"""The alignment model: a translator that is built from three BERTs."""

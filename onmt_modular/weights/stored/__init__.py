@@ -1,0 +1,1 @@
+"""Stored formats: checkpoints, whole models, Trans files and exported folders."""
