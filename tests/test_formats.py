@@ -10,7 +10,8 @@ from helpers import ROOT, corpus, is_close, lines_of, run, score_rows, toy_confi
 
 from onmt_modular import ModularError, Translator, filter_domain
 from onmt_modular.evaluation.scores import EvaluationReport
-from onmt_modular.filtering.scores import UNITS, ScoreStore
+from onmt_modular.filtering.score_store import ScoreStore
+from onmt_modular.filtering.scores import UNITS
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.readers.pretrained import Pretrained

@@ -11,11 +11,14 @@ from helpers import random_trans
 from safetensors.torch import load_file
 
 from onmt_modular import ModularError
+from onmt_modular.text.languages import Direction
+from onmt_modular.weights.alignment_model import Berts, alignment_model
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module_file import pack_trans, unpack_trans
 from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.trans import with_trans
+from onmt_modular.weights.whole_model import WholeModel
 from onmt_modular.zoo.backbones import matching_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 
@@ -91,3 +94,11 @@ def test_the_module_file_rounds_to_8_bits_and_no_more(backbones):
     for name, array in trans.items():
         half_step = np.abs(array).max(-1, keepdims=True) / 254 * (array.ndim == 2)
         assert (np.abs(unpacked[name] - array) <= half_step * 1.001).all()
+
+
+def test_a_stored_alignment_model_keeps_its_kind_with_no_new_field(berts):
+    options = Berts(berts["source_bert"], berts["target_bert"], "random")
+    whole = alignment_model(options, Direction("en", "de"), [("red cat", "rot Katze")], seed=0)
+    files = whole.pack()
+    assert "kind" not in json.loads(files["backbone.json"])["architecture"]
+    assert WholeModel.unpack(files.get, "model").trained.architecture.kind == "alignment"

@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import ROOT
 from safetensors.torch import save_file
+from tiny_models import make_opus
 
 from onmt_modular import Translator
 from onmt_modular.storage import file_sha256
@@ -97,6 +98,12 @@ def test_an_unlisted_base_is_checked_through_its_module(stored, tmp_path, monkey
 def test_what_needs_torch_says_so(stored, call):
     last_line = light_python(f"onmt_modular.{call}").stderr.splitlines()[-1]
     assert "ModularError" in last_line and "needs PyTorch" in last_line
+
+
+def test_a_backbone_with_pickled_weights_says_that_it_needs_torch(tmp_path):
+    folder = make_opus(tmp_path / "opus")
+    code = f"from onmt_modular.weights.backbone import Backbone; Backbone({folder!r}).weights"
+    assert "pytorch_model.bin needs PyTorch" in light_python(code).stderr
 
 
 def test_numpy_reads_the_same_weights_as_torch(tmp_path, monkeypatch):

@@ -86,10 +86,6 @@ def alignment_model(
     return WholeModel(weights, settings, files, target_pieces, source_pieces, translated=[])
 
 
-def is_alignment_model(arrays: Arrays) -> bool:
-    return "decoder.head.dense.weight" in arrays
-
-
 def part_of(name: str, arrays: Arrays) -> Part:
     """Return the module that an array belongs to. Head and output layer go with the alignment."""
     if name.startswith("encoder."):

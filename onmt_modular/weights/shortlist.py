@@ -75,7 +75,7 @@ class Shortlist:
             f"{source}\t{' '.join(sorted(known.intersection(targets)))}\n"
             for source, targets in allowed.items()
         )
-        path.write_text("".join(rows), encoding="utf-8")
+        path.write_text("".join(rows), encoding="utf-8", newline="\n")
 
 
 def _occurrence_matrix(sentences: Sequence[Sequence[int]]) -> Any:

@@ -68,6 +68,3 @@ def _check_listing(name: str, listing: EntryListing) -> None:
     for path, file in listing.files.items():
         if not (_FILE.fullmatch(path) and _SHA256.fullmatch(file.sha256) and file.size >= 0):
             raise ValueError(f"bad file {path} in {name}")
-
-
-File, Listing = ListedFile, EntryListing  # OLD NAME
