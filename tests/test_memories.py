@@ -19,7 +19,7 @@ TMX = """<?xml version="1.0" encoding="UTF-8"?><!DOCTYPE tmx SYSTEM "tmx14.dtd">
 <ph>%s</ph>.</seg></tuv></tu>
 <tu><tuv xml:lang="en-US"><seg>Untranslated</seg></tuv></tu>
 <tu><tuv lang="en-GB"><seg>Say "a" &amp; b</seg></tuv><tuv lang="DE"><seg><![CDATA[Sag "a" & b]]></seg></tuv></tu>
-</body></tmx>"""
+</body></tmx>"""  # noqa: E501
 XLIFF_1 = """<xliff xmlns="urn:oasis:names:tc:xliff:document:1.2" version="1.2">
 <file source-language="en" target-language="de_DE"><body><group>
 <trans-unit id="0" translate="no"><source>a</source><target>a</target></trans-unit>

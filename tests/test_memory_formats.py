@@ -17,7 +17,7 @@ from helpers import ROOT
 from onmt_modular import ModularError
 from onmt_modular.formats.lines import read_lines, read_pairs
 from onmt_modular.formats.memories import Memory, one_side, pair_files
-from onmt_modular.formats.memories.units import Skip
+from onmt_modular.formats.units import Skip
 
 CASES = ROOT / "tests/cases"
 REAL_FILES = sorted((ROOT.parent / "shared/formats").glob("*_*"))
@@ -49,7 +49,9 @@ def saved(path, text, encoding="utf-8"):
 
 @pytest.fixture(scope="module")
 def counter():
-    spec = importlib.util.spec_from_file_location("count", ROOT / "tools/experiments/count_memories.py")
+    spec = importlib.util.spec_from_file_location(
+        "count", ROOT / "tools/experiments/count_memories.py"
+    )
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module
 
@@ -146,7 +148,7 @@ def test_what_msgfmt_accepts_is_read(text, counter, tmp_path):
 
 
 def test_a_catalog_may_be_cut_into_parts_at_any_entry(tmp_path, monkeypatch):
-    monkeypatch.setattr("onmt_modular.formats.memories.po._LINES_AT_ONCE", 1)
+    monkeypatch.setattr("onmt_modular.formats.po._LINES_AT_ONCE", 1)
     for text in ODD_CATALOGS:
         assert read(saved(tmp_path / "a.po", text)) == DOOR
 

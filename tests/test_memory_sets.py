@@ -13,7 +13,6 @@ from helpers import (
     spawn,
     stock_config,
     toy_config,
-    train_here,
 )
 
 from onmt_modular import ModularError, filter_domain, run_decremental
@@ -188,7 +187,6 @@ def test_a_stock_language_model_reads_a_table_as_text(tmp_path):
 
 
 def test_the_decremental_recipe_takes_several_memories(mixed, tmp_path, monkeypatch):
-    monkeypatch.setattr("onmt_modular.recipes.decremental.models.onmt_train", train_here)
     pool = write_tree(tmp_path / "pool", mixed.pairs[:200])
     valid = write_tree(tmp_path / "valid", mixed.pairs[:4])
     tiny = {"hidden_size": 16, "heads": 2, "transformer_ff": 16, "layers": 1, "src_vocab_size": 200}

@@ -1,4 +1,4 @@
-"""The download script, with a stand-in for the `mtdata` command."""
+"""The download script, with a fake `mtdata` command."""
 
 import os
 

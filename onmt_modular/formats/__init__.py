@@ -1,1 +1,1 @@
-"""Files in and out: lines of text, YAML and translation memories."""
+"""File formats, one module each, and in `memories` the sets of files that are read as pairs."""

@@ -1,4 +1,4 @@
-"""The one reader and writer of text files. Only a line feed ends a line."""
+"""Read and write text files, plain or compressed. Only a line feed ends a line."""
 
 import codecs
 import os
@@ -18,13 +18,15 @@ from onmt_modular.storage import StrPath, atomic_write
 
 Pair = tuple[str, str]
 
-TOO_LONG = "\0"  # stands for a line that is; no text holds it
+# With `mark_long`, this replaces a line over the length limit. No valid text holds a NUL.
+TOO_LONG = "\0"
 STANDARD_STREAM = "-"
-_BLOCK_BYTES = MAX_LINE_CHARACTERS  # so only a line that began in an earlier block can be too long
+# At this size, only a line that began in an earlier block can be too long.
+_BLOCK_BYTES = MAX_LINE_CHARACTERS
 
 
-class Extract(os.PathLike[str]):
-    """A path that stands for some lines inside files of another format."""
+class VirtualTextFile(os.PathLike[str]):
+    """A path whose lines are extracted from another format, such as one side of a TMX file."""
 
     @property
     def files(self) -> list[str]:
@@ -35,8 +37,13 @@ class Extract(os.PathLike[str]):
         """Return these lines with the other's, if one pass over the files gives both."""
         return None
 
+    def skipped_summary(self) -> str:
+        """Return what the latest pass skipped, such as "3 untranslated", or an empty string."""
+        return ""
+
     @abstractmethod
-    def lines(self, encoding: str) -> Iterator[str]: ...
+    def lines(self, encoding: str) -> Iterator[str]:
+        """Stream the lines."""
 
 
 def read_lines(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -> Iterator[str]:
@@ -48,69 +55,101 @@ def read_lines(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) 
 def read_blocks(
     path: StrPath, encoding: str = "utf-8", mark_long: bool = False
 ) -> Iterator[list[str]]:
-    """Like `read_lines`, but yield together all the lines that one read made available."""
+    """Stream lists of lines, each with all the lines that one read made available."""
     for text in read_utf8(path, encoding, mark_long):
         yield text[:-1].decode().split("\n")
 
 
 def read_utf8(path: StrPath, encoding: str = "utf-8", mark_long: bool = False) -> Iterator[bytes]:
-    """Runs of whole lines, each with its line feed. One that is too long is refused or marked."""
-    if isinstance(path, Extract):
-        yield from _extracted(path, encoding, mark_long)
-        return
+    """Stream blocks of whole lines as UTF-8, each line with its line feed.
+
+    A line over the length limit is refused, or with `mark_long` replaced by `TOO_LONG`.
+    """
+    if isinstance(path, VirtualTextFile):
+        return _virtual_file_blocks(path, encoding, mark_long)
+    return _text_file_blocks(path, encoding, mark_long)
+
+
+def _text_file_blocks(path: StrPath, encoding: str, mark_long: bool) -> Iterator[bytes]:
     name = "standard input" if path == STANDARD_STREAM else path
-    count, unfinished = 0, b""
+    lines_read = 0
+    partial_line = b""  # the start of a line whose line feed has not been read yet
     try:
         for block in _as_utf8(byte_blocks(path), encoding):
-            if b"\0" in block:
-                number = count + block.count(b"\n", 0, block.index(b"\0")) + 1
-                raise ModularError(
-                    f"{name}, line {number}: holds a NUL character, so it is not plain text. "
-                    "If it is UTF-16 without a byte-order mark, set `encoding` to utf-16-le."
-                )
-            first, end = block.find(b"\n"), block.rfind(b"\n") + 1
-            if unfinished != TOO_LONG.encode():
-                unfinished += block[:first] if end else block
-            if len(line := unfinished.decode(errors="ignore")) > MAX_LINE_CHARACTERS:
-                if not mark_long or (count == 0 and "\r" in line[:-1]):
-                    check_length(line, f"{name}, line {count + 1}")
-                unfinished = TOO_LONG.encode()
-            if end:
-                whole, unfinished = unfinished + memoryview(block)[first:end], block[end:]
-                count += whole.count(b"\n")
-                yield whole.replace(b"\r\n", b"\n") if b"\r" in whole else whole
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode(error.encoding, "replace")
-        number = count + before.count("\n") + 1
-        raise ModularError(
-            f"{name}, line {number}: not valid {error.encoding}. Save the file as UTF-8, or name "
-            "its encoding with the `encoding` option, for example windows-1252."
-        ) from None
+            _refuse_nul(block, name, lines_read)
+            first_end = block.find(b"\n")
+            has_line_end = first_end >= 0
+            if partial_line != TOO_LONG.encode():
+                partial_line += block[:first_end] if has_line_end else block
+            partial_line = _limit_length(partial_line, name, lines_read + 1, mark_long)
+            if has_line_end:
+                last_end = block.rfind(b"\n") + 1
+                lines = partial_line + memoryview(block)[first_end:last_end]
+                partial_line = block[last_end:]
+                lines_read += lines.count(b"\n")
+                yield lines.replace(b"\r\n", b"\n") if b"\r" in lines else lines
     except UnicodeError as error:
-        raise ModularError(f"{name}: {error}. Try the `encoding` utf-16-le.") from None
-    if count == 0:
-        _refuse_carriage_returns(name, unfinished.decode())
-    if unfinished:
-        yield unfinished.removesuffix(b"\r") + b"\n"
+        raise _encoding_error(error, name, lines_read) from None
+    if lines_read == 0:
+        _refuse_carriage_returns(name, partial_line.decode())
+    if partial_line:
+        yield partial_line.removesuffix(b"\r") + b"\n"
+
+
+def _refuse_nul(block: bytes, name: object, lines_before: int) -> None:
+    if b"\0" in block:
+        number = lines_before + block.count(b"\n", 0, block.index(b"\0")) + 1
+        raise ModularError(
+            f"{name}, line {number}: holds a NUL character, so it is not plain text. "
+            "If it is UTF-16 without a byte-order mark, set `encoding` to utf-16-le."
+        )
+
+
+def _limit_length(line: bytes, name: object, number: int, mark_long: bool) -> bytes:
+    """Return the line if it is within the limit. Otherwise refuse it, or return `TOO_LONG`."""
+    text = line.decode(errors="ignore")  # a block may end inside a character
+    if len(text) <= MAX_LINE_CHARACTERS:
+        return line
+    # A file whose lines end in CR alone looks like one long line, and must not be skipped as one.
+    is_cr_file = number == 1 and "\r" in text[:-1]
+    if is_cr_file or not mark_long:
+        check_length(text, f"{name}, line {number}")
+    return TOO_LONG.encode()
+
+
+def _encoding_error(error: UnicodeError, name: object, lines_before: int) -> ModularError:
+    if not isinstance(error, UnicodeDecodeError):  # UTF-16 without a byte-order mark
+        return ModularError(f"{name}: {error}. Try the `encoding` utf-16-le.")
+    valid_part = error.object[: error.start].decode(error.encoding, "replace")
+    number = lines_before + valid_part.count("\n") + 1
+    return ModularError(
+        f"{name}, line {number}: not valid {error.encoding}. Save the file as UTF-8, or name "
+        "its encoding with the `encoding` option, for example windows-1252."
+    )
 
 
 def _as_utf8(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    """UTF-8 is checked and passed on, since encoding it again is a large part of filtering."""
-    unsent: list[bytes] = []
+    """Convert blocks to UTF-8 without a byte-order mark.
 
-    def noted(block: bytes) -> bytes:
-        unsent.append(block)
+    Input that is already UTF-8 is validated and passed on as it came, because encoding it again
+    would take a large part of a filter's time.
+    """
+    raw_blocks: list[bytes] = []
+
+    def remember(block: bytes) -> bytes:
+        raw_blocks.append(block)
         return block
 
-    texts, found = webencodings.iter_decode(map(noted, blocks), _codec(encoding), "strict")
-    is_utf8, mark = found.codec_info.name == "utf-8", codecs.BOM_UTF8
+    texts, used = webencodings.iter_decode(map(remember, blocks), _codec(encoding), "strict")
+    is_utf8 = used.codec_info.name == "utf-8"
+    byte_order_mark = codecs.BOM_UTF8
     for text in texts:
-        yield b"".join(unsent).removeprefix(mark) if is_utf8 else text.encode()
-        unsent.clear()
-        mark = b""
+        yield b"".join(raw_blocks).removeprefix(byte_order_mark) if is_utf8 else text.encode()
+        raw_blocks.clear()
+        byte_order_mark = b""  # only the first block can start with one
 
 
-def _extracted(path: Extract, encoding: str, mark_long: bool) -> Iterator[bytes]:
+def _virtual_file_blocks(path: VirtualTextFile, encoding: str, mark_long: bool) -> Iterator[bytes]:
     block, size = [], 0
     for number, line in enumerate(path.lines(encoding), 1):
         if line == TOO_LONG or len(line) > MAX_LINE_CHARACTERS:
@@ -118,7 +157,8 @@ def _extracted(path: Extract, encoding: str, mark_long: bool) -> Iterator[bytes]
                 raise too_long(f"{path}, segment {number}")
             line = TOO_LONG
         block.append(f"{line}\n")
-        if (size := size + len(line) + 1) >= _BLOCK_BYTES:
+        size += len(line) + 1
+        if size >= _BLOCK_BYTES:
             yield "".join(block).encode()
             block, size = [], 0
     if block:
@@ -126,7 +166,7 @@ def _extracted(path: Extract, encoding: str, mark_long: bool) -> Iterator[bytes]
 
 
 def lines_in(text: str) -> list[str]:
-    """The lines that a file with this text would have."""
+    """Split a text into the lines that a file with this content would have."""
     _refuse_carriage_returns("The text", text)
     return text.removesuffix("\n").split("\n")
 
@@ -136,11 +176,9 @@ def _refuse_carriage_returns(name: object, text: str) -> None:
         raise ModularError(f"{name}: lines end in a carriage return (CR) alone. Save it with LF.")
 
 
-def read_pairs(
-    source: StrPath, target: StrPath, encoding: str = "utf-8"
-) -> Iterator[tuple[str, str]]:
+def read_pairs(source: StrPath, target: StrPath, encoding: str = "utf-8") -> Iterator[Pair]:
     """Stream two line-aligned files, and refuse them if one ends before the other."""
-    if isinstance(source, Extract) and (both := source.paired_with(target, encoding)):
+    if isinstance(source, VirtualTextFile) and (both := source.paired_with(target, encoding)):
         for number, pair in enumerate(both, 1):
             if TOO_LONG in pair or max(map(len, pair)) > MAX_LINE_CHARACTERS:
                 raise too_long(f"{source}, segment {number}")
@@ -150,19 +188,25 @@ def read_pairs(
     for count, (source_line, target_line) in enumerate(pairs):
         if source_line is None or target_line is None:
             longer = count + 1 + sum(1 for _ in pairs)
-            counts = (count, longer) if source_line is None else (longer, count)
-            raise unequal_lengths(source, target, *counts)
+            if source_line is None:
+                raise unequal_lengths(source, target, count, longer)
+            raise unequal_lengths(source, target, longer, count)
         yield source_line, target_line
 
 
-def unequal_lengths(source: StrPath, target: StrPath, *counts: int) -> ModularError:
+def unequal_lengths(
+    source: StrPath, target: StrPath, source_lines: int, target_lines: int
+) -> ModularError:
+    """Return the error for two files that should be line-aligned and are not."""
     return ModularError(
-        f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}. "
+        f"{source} has {source_lines:,} lines but {target} has {target_lines:,}. "
         "Each source line needs one target line."
     )
 
 
 class LineWriter:
+    """Writes lines as UTF-8. An interactive writer flushes after each call."""
+
     def __init__(self, stream: IO[Any], interactive: bool) -> None:
         self._stream = stream
         self._interactive = interactive
@@ -179,13 +223,15 @@ def line_writer(path: StrPath) -> Iterator[LineWriter]:
     if path == STANDARD_STREAM:
         yield LineWriter(sys.stdout.buffer, interactive=True)
         return
-    # Appending, because /dev/stderr may stand for a log that must not be emptied.
+    # The file is opened for appending, because /dev/stderr may be a log that must be kept.
     with atomic_write(path) as draft, xopen(draft, "ab", threads=0) as stream:
         yield LineWriter(stream, interactive=False)
 
 
 def byte_blocks(path: StrPath) -> Iterator[bytes]:
-    if path == STANDARD_STREAM:  # whatever has arrived, so that a pipe gets its answers at once
+    """Stream the decompressed bytes of a file, or the bytes of standard input."""
+    if path == STANDARD_STREAM:
+        # os.read returns whatever has arrived, so that a pipe gets its answers at once.
         yield from iter(lambda: os.read(sys.stdin.fileno(), _BLOCK_BYTES), b"")
         return
     try:

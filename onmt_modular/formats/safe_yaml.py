@@ -31,30 +31,35 @@ def load_yaml(text: str, place: object) -> Any:
 
 
 def _check_limits(text: str, place: object) -> None:
-    """Walk the parser's events, which needs no recursion and expands nothing."""
-    unclosed, anchored, aliased = [_Node()], dict[str, _Node](), 0
+    """Refuse YAML that nests too deeply or whose aliases expand too far.
+
+    The check walks the parser's events, so it needs no recursion and expands nothing.
+    """
+    open_nodes = [_Node()]
+    anchored: dict[str, _Node] = {}
+    aliased_size = 0
     for event in yaml.parse(text, _LOADER):
         if isinstance(event, yaml.CollectionStartEvent):
-            unclosed.append(_Node(event.anchor, depth=1))
+            open_nodes.append(_Node(event.anchor, depth=1))
             if event.anchor:  # an alias inside its own anchor nests without end
                 anchored[event.anchor] = _Node(depth=MAX_DEPTH)
             node = _Node(size=0)
         elif isinstance(event, yaml.CollectionEndEvent):
-            node = unclosed.pop()
+            node = open_nodes.pop()
         elif isinstance(event, yaml.ScalarEvent):
             node = _Node(event.anchor, size=1 + len(event.value))
         elif isinstance(event, yaml.AliasEvent):
             node = anchored.get(event.anchor or "", _Node())
-            aliased += node.size
+            aliased_size += node.size
         else:
             continue
         if node.anchor:
             anchored[node.anchor] = node
-        unclosed[-1].size += node.size
-        unclosed[-1].depth = max(unclosed[-1].depth, node.depth + 1)
-        if len(unclosed) - 1 + node.depth > MAX_DEPTH:
+        open_nodes[-1].size += node.size
+        open_nodes[-1].depth = max(open_nodes[-1].depth, node.depth + 1)
+        if len(open_nodes) - 1 + node.depth > MAX_DEPTH:
             raise ModularError(f"{place} is nested more than {MAX_DEPTH} levels deep.")
-        if aliased > MAX_ALIASED_CHARACTERS:
+        if aliased_size > MAX_ALIASED_CHARACTERS:
             raise ModularError(
                 f"{place} has aliases that expand to over {MAX_ALIASED_CHARACTERS:,} characters."
             )

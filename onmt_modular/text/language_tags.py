@@ -1,4 +1,4 @@
-"""A language code as language, script and region, with synonyms resolved by CLDR's data."""
+"""Parse language codes into language, script and region, resolving synonyms by CLDR's data."""
 
 import re
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ _ALIASES = {
     "zhs": "zh_Hans",
     "zht": "zh_Hant",
     "ns": "nso",  # M2M100
-    "pbt": "ps",  # NLLB's only member of each of these macrolanguages
+    "pbt": "ps",  # NLLB's only member of subtag of these macrolanguages
     "quy": "qu",
     "fuv": "ff",
     "taq": "tmh",
@@ -22,11 +22,13 @@ _ALIASES = {
 # In this script, these macrolanguages are written by a member with a code of its own.
 _MEMBERS_BY_SCRIPT = {("ku", "Arab"): "ckb", ("az", "Arab"): "azb"}
 _SCRIPT_SYNONYMS = {"Hang": "Kore"}
-_GETTEXT_SCRIPTS = {"latin": "Latn", "cyrillic": "Cyrl"}
+GETTEXT_SCRIPTS = {"latin": "Latn", "cyrillic": "Cyrl"}
 
 
 @dataclass(frozen=True)
 class LanguageTag:
+    """A parsed language code. Its script and region are None unless the code gives them."""
+
     language: str
     script: str | None = None
     region: str | None = None
@@ -38,6 +40,7 @@ class LanguageTag:
 
     @property
     def likely_script(self) -> str | None:
+        """The script that the tag names, or else the usual one for its language and region."""
         if self.script:
             return self.script
         likely = _cldr("likely_subtags")  # its values are such as zh_Hans_CN
@@ -46,7 +49,10 @@ class LanguageTag:
 
     @property
     def script_depends_on_region(self) -> bool:
-        """CLDR lists a language's regions only where they imply another script."""
+        """Whether the language is written in different scripts in different regions.
+
+        CLDR lists a language's regions only where they imply another script.
+        """
         regional = re.compile(f"{re.escape(self.language)}_[A-Z]{{2}}")
         return any(map(regional.fullmatch, _cldr("likely_subtags")))
 
@@ -59,10 +65,10 @@ def parse_tag(code: str) -> LanguageTag:
     alias = _ALIASES.get(language) or _cldr("language_aliases").get(language, language)
     language, *implied = alias.split("_")
     subtags += implied
-    scripts = (each.title() for each in subtags if re.fullmatch("[A-Za-z]{4}", each))
-    script = _GETTEXT_SCRIPTS.get(modifier) or next(scripts, None)
-    regions = (each.upper() for each in subtags if re.fullmatch(r"[A-Za-z]{2}|\d{3}", each))
-    region = next((each for each in regions if each != "XX"), None)  # mBART's "anywhere"
+    scripts = (subtag.title() for subtag in subtags if re.fullmatch("[A-Za-z]{4}", subtag))
+    script = GETTEXT_SCRIPTS.get(modifier) or next(scripts, None)
+    regions = (subtag.upper() for subtag in subtags if re.fullmatch(r"[A-Za-z]{2}|\d{3}", subtag))
+    region = next((subtag for subtag in regions if subtag != "XX"), None)  # mBART's "anywhere"
     tag = LanguageTag(language, _SCRIPT_SYNONYMS.get(script or "", script), region)
     member = _MEMBERS_BY_SCRIPT.get((language, tag.implied_script or ""))
     return LanguageTag(member, tag.script, region) if member else tag

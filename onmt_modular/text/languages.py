@@ -1,4 +1,4 @@
-"""A direction of translation, and the names that backbones use for its languages."""
+"""Translation directions, language names, and the language tokens of multilingual models."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,8 @@ from onmt_modular.text.language_tags import parse_tag
 
 @dataclass(frozen=True)
 class Direction:
+    """A source and a target language, by their codes."""
+
     source: str
     target: str
 
@@ -18,15 +20,17 @@ class Direction:
         return f"{self.source}-{self.target}"
 
     def is_like(self, other: "Direction") -> bool:
+        """Return whether both directions have the same languages, however the codes are spelt."""
         return same_language(self.source, other.source) and same_language(self.target, other.target)
 
     @property
     def short_name(self) -> str:
+        """The direction without scripts or regions, such as `en-de`."""
         return f"{base_language(self.source)}-{base_language(self.target)}"
 
 
 def base_language(code: str) -> str:
-    """`de` for `de-DE`, `DE_at` or `deu_Latn`."""
+    """Return a code's language alone: `de` for `de-DE`, `DE_at` or `deu_Latn`."""
     language = code.replace("_", "-").split("-")[0].lower()
     if len(language) == 3:
         from babel.core import get_global
@@ -36,6 +40,7 @@ def base_language(code: str) -> str:
 
 
 def english_name(code: str) -> str:
+    """Return a language's name in English: German for `de-AT`."""
     from babel import Locale
 
     name = Locale("en").languages.get(base_language(code))
@@ -45,9 +50,10 @@ def english_name(code: str) -> str:
 
 
 def language_in(heading: str, written_in: Iterable[str] = ()) -> str | None:
-    """For de, DE, de-AT or German (Austria), but not a word such as No.
+    """Return the code of the language that a heading names, or None if it names none.
 
-    A language's name may be in English, or in a language of `written_in`.
+    de, DE, de-AT and German (Austria) name a language, but a word such as "No" does not. A name may
+    be in English, or in a language of `written_in`.
     """
     from babel import Locale
 
@@ -63,25 +69,29 @@ def language_in(heading: str, written_in: Iterable[str] = ()) -> str | None:
 
 @cache
 def _codes_by_name(written_in: str) -> tuple[dict[str, str], dict[str, str]]:
-    """Of languages, and of scripts and regions."""
+    """Return two maps from names in a language to codes: for languages, and for their variants."""
     from babel import Locale, localedata
 
     locale = Locale(written_in if localedata.exists(written_in) else "en")
-    common = [item for item in locale.languages.items() if len(item[0].partition("_")[0]) == 2]
-    variants = [*locale.scripts.items(), *locale.territories.items()]
-    languages, others = (
-        {name.casefold(): code for code, name in each} for each in (common, variants)
-    )
-    return languages, others
+    languages = {
+        name.casefold(): code
+        for code, name in locale.languages.items()
+        if len(code.partition("_")[0]) == 2  # rarer languages have names that are ordinary words
+    }
+    scripts_and_regions = [*locale.scripts.items(), *locale.territories.items()]
+    return languages, {name.casefold(): code for code, name in scripts_and_regions}
 
 
 def task_prefix(direction: Direction) -> str:
-    """How T5 is told what to do."""
+    """Return T5's prompt for a direction."""
     return f"translate {english_name(direction.source)} to {english_name(direction.target)}:"
 
 
 def same_language(first: str, second: str) -> bool:
-    """`zh` is `zh-TW` and `zho_Hans`, but those two are not each other."""
+    """Return whether two codes name one language, in scripts that do not conflict.
+
+    `zh` matches both `zh-TW` and `zho_Hans`, but those two do not match each other.
+    """
     if first == second:
         return True
     one, other = parse_tag(first), parse_tag(second)
@@ -90,33 +100,36 @@ def same_language(first: str, second: str) -> bool:
 
 
 def language_token(code: str, tokens: Sequence[str], option: str, model: str) -> str:
-    """A multilingual model's token for a language: `deu_Latn`, `>>deu<<` or `<2de>` for `de`."""
-    names = {_bare(token): token for token in tokens}
-    spelling = _bare(code).replace("-", "_")
+    """Return a multilingual model's token for a language: `deu_Latn`, `>>deu<<` or `<2de>`.
+
+    `option` and `model` are named in the error if no single token fits.
+    """
+    names = {_code_in_token(token): token for token in tokens}
+    spelling = _code_in_token(code).replace("-", "_")
     for name, token in names.items():
         if name.lower() == spelling.lower():
             return token
     wanted = parse_tag(spelling)
-    fitting = [name for name in names if same_language(name, spelling)]
-    if not (fitting or wanted.script or wanted.script_depends_on_region):
-        fitting = [name for name in names if parse_tag(name).language == wanted.language]
-    distances = {name: _distance(name, spelling) for name in fitting}
-    nearest = [name for name in fitting if distances[name] == min(distances.values())]
+    candidates = [name for name in names if same_language(name, spelling)]
+    if not (candidates or wanted.script or wanted.script_depends_on_region):
+        candidates = [name for name in names if parse_tag(name).language == wanted.language]
+    distances = {name: _distance(name, spelling) for name in candidates}
+    nearest = [name for name in candidates if distances[name] == min(distances.values())]
     # Of synonyms the first is taken, since Marian lists its tokens by frequency.
     if len(set(map(parse_tag, nearest))) != 1:
         raise ModularError(
             f"{model} has no single language for `{option}: {code}`. "
-            f"Set it to one of: {', '.join(fitting or sorted(names))}."
+            f"Set it to one of: {', '.join(candidates or sorted(names))}."
         )
     return names[nearest[0]]
 
 
-def _bare(token: str) -> str:
+def _code_in_token(token: str) -> str:
     return token.removeprefix("<2").strip("_><")
 
 
 def _distance(name: str, code: str) -> tuple[bool, ...]:
-    """How a model's name for a language differs from a code, the gravest difference first."""
+    """Return how a model's language code differs from the wanted one, gravest difference first."""
     offered, wanted = parse_tag(name), parse_tag(code)
     return (
         offered.likely_script != wanted.likely_script,

@@ -1,4 +1,12 @@
-"""The noise of denoising pretraining (Lample et al., 2018): shuffle, drop and blank whole words."""
+"""The noise of MoNMT's denoising pretraining: shuffle, drop and blank whole words.
+
+Encoder and decoder learn to restore a sentence x from its noisy copy C(x), by minimising -log P(x |
+C(x)). C is the noise model of Lample et al. (2018):
+
+1. Shuffle: sort the words by i + U(0, word_shuffle + 1), where i is a word's position.
+2. Drop each word with probability word_drop. At least one word stays.
+3. Blank: replace each remaining word by one <mask> with probability word_blank.
+"""
 
 import random
 import re
@@ -8,15 +16,19 @@ from dataclasses import dataclass
 from onmt_modular.errors import ModularError
 from onmt_modular.text.scripts import UNSPACED
 
+Word = list[str]  # its subword pieces
+
 BLANK = "<mask>"
 _WORD_STARTS = ("▁", "Ġ")
 _JOINERS = ("￭", "@@")
-# Thai, Lao, Burmese, Khmer, Chinese and Japanese have no spaces, so each piece counts as a word.
+# In a script without spaces, each piece counts as a word.
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)
 class WordNoise:
+    """The noise function C. Its defaults are those of MoNMT's code."""
+
     word_shuffle: int = 3  # no word moves further than this
     word_drop: float = 0.1
     word_blank: float = 0.2
@@ -29,28 +41,43 @@ class WordNoise:
                 raise ModularError(f"`{name}` must be from 0 to below 1.")
 
     def __call__(self, pieces: Sequence[str]) -> list[str]:
-        """Draws from the global random state, which OpenNMT-py and our batches both seed."""
-        words, draw = words_of(pieces), random.random
-        places = [at + draw() * (self.word_shuffle + 1) for at in range(len(words))]
-        shuffled = [words[at] for at in sorted(range(len(words)), key=places.__getitem__)]
-        kept = [word for word in shuffled if draw() >= self.word_drop] or shuffled[:1]
-        return [
-            piece for word in kept for piece in (word if draw() >= self.word_blank else [BLANK])
-        ]
+        """Return a noisy copy of a sentence's subword pieces.
+
+        It draws from the global random state, which OpenNMT-py and our batches both seed.
+        """
+        return self._blank(self._drop(self._shuffle(words_of(pieces))))
+
+    def _shuffle(self, words: list[Word]) -> list[Word]:
+        keys = [index + random.random() * (self.word_shuffle + 1) for index in range(len(words))]
+        return [words[index] for index in sorted(range(len(words)), key=keys.__getitem__)]
+
+    def _drop(self, words: list[Word]) -> list[Word]:
+        kept = [word for word in words if random.random() >= self.word_drop]
+        return kept or words[:1]
+
+    def _blank(self, words: list[Word]) -> list[str]:
+        pieces = []
+        for word in words:
+            pieces += [BLANK] if random.random() < self.word_blank else word
+        return pieces
 
 
-def words_of(pieces: Sequence[str]) -> list[list[str]]:
-    """Pieces mark either where a word starts, or where it goes on. Unmarked ones are words."""
+def words_of(pieces: Sequence[str]) -> list[Word]:
+    """Group subword pieces into words.
+
+    A tokenizer marks either where a word starts or where it continues. If no piece has a mark, each
+    piece is a word.
+    """
     marks_starts = any(piece.startswith(_WORD_STARTS) for piece in pieces)
-    words: list[list[str]] = []
+    words: list[Word] = []
     for piece in pieces:
         if not words or _UNSPACED.match(piece.lstrip("￭")):
-            goes_on = False
+            continues_word = False
         elif marks_starts:
-            goes_on = not piece.startswith(_WORD_STARTS)
+            continues_word = not piece.startswith(_WORD_STARTS)
         else:
-            goes_on = piece.startswith("￭") or words[-1][-1].endswith(_JOINERS)
-        if goes_on:
+            continues_word = piece.startswith("￭") or words[-1][-1].endswith(_JOINERS)
+        if continues_word:
             words[-1].append(piece)
         else:
             words.append([piece])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from onmt_modular.errors import ModularError
-from onmt_modular.formats.lines import Extract, Pair, read_lines
+from onmt_modular.formats.lines import Pair, VirtualTextFile, read_lines
 from onmt_modular.formats.memories.members import (
     FORMAT_NAMES,
     Paths,
@@ -17,7 +17,7 @@ from onmt_modular.formats.memories.members import (
     members_sha256,
 )
 from onmt_modular.formats.memories.memory import Memory
-from onmt_modular.formats.memories.units import UNKNOWN, Languages
+from onmt_modular.formats.units import UNKNOWN, Languages
 from onmt_modular.storage import StrPath
 
 __all__ = [
@@ -35,6 +35,9 @@ __all__ = [
     "pair_files",
 ]
 
+_SOURCE = 0
+_TARGET = 1
+
 
 def pair_files(
     source: Paths, target: Paths | None, languages: Languages = UNKNOWN
@@ -44,14 +47,16 @@ def pair_files(
         if not is_memory(source):
             raise ModularError(f"{source} is no {FORMAT_NAMES} file. Name its target too.")
         memory = Memory(source, languages)
-        return _Side(memory, 0, reports=True), _Side(memory, 1, reports=False)
+        return _MemorySide(memory, _SOURCE, logs_skips=True), _MemorySide(
+            memory, _TARGET, logs_skips=False
+        )
     return _text_file(source), _text_file(target)
 
 
 def one_side(paths: Paths, side: int, languages: Languages) -> StrPath:
-    """Return what to read one language from: a memory's side, or a text file as it is."""
+    """Return what to read one language from: a memory's source (0) or target (1), or a file."""
     if is_memory(paths):
-        return _LoneSide(Memory(paths, languages), side, reports=True)
+        return _MonolingualSide(Memory(paths, languages), side, logs_skips=True)
     return _text_file(paths)
 
 
@@ -69,10 +74,12 @@ def _text_file(paths: Paths) -> StrPath:
 
 
 @dataclass(frozen=True)
-class _Side(Extract):
+class _MemorySide(VirtualTextFile):
+    """The source or the target segments of a memory, as the lines of a text file."""
+
     memory: Memory
     side: int
-    reports: bool  # of two sides that are read together, one logs what was skipped
+    logs_skips: bool  # of two sides that are read together, one logs what was skipped
 
     def __fspath__(self) -> str:
         return self.memory.name
@@ -85,13 +92,18 @@ class _Side(Extract):
 
     def lines(self, encoding: str) -> Iterator[str]:
         for unit in self.memory.units(encoding):
-            yield _one_line(unit.target if self.side else unit.source)
-        if self.reports:
+            yield _one_line(unit.target if self.side == _TARGET else unit.source)
+        if self.logs_skips:
             self.memory.log_skipped()
 
+    def skipped_summary(self) -> str:
+        return self.memory.skipped_summary()
+
     def paired_with(self, other: StrPath, encoding: str) -> Iterator[Pair] | None:
-        is_partner = isinstance(other, _Side) and other.memory is self.memory and other.side == 1
-        return self._pairs(encoding) if is_partner and self.side == 0 else None
+        is_partner = (
+            isinstance(other, _MemorySide) and other.memory is self.memory and other.side == _TARGET
+        )
+        return self._pairs(encoding) if is_partner and self.side == _SOURCE else None
 
     def _pairs(self, encoding: str) -> Iterator[Pair]:
         for unit in self.memory.units(encoding):
@@ -99,11 +111,13 @@ class _Side(Extract):
         self.memory.log_skipped()
 
 
-class _LoneSide(_Side):
+class _MonolingualSide(_MemorySide):
+    """A side that is read without the other one."""
+
     def lines(self, encoding: str) -> Iterator[str]:
-        """Where one language is enough, a CSV file may have just one column."""
+        """Stream the segments, or the lines of a CSV file that has just one column."""
         if len(self.files) == 1 and format_of(self.files[0]) == "csv":
-            from onmt_modular.formats.memories.csv import is_one_column
+            from onmt_modular.formats.csv import is_one_column
 
             if is_one_column(self.files[0], encoding):
                 return read_lines(self.files[0], encoding)

@@ -1,13 +1,13 @@
-"""Which gettext catalogs of a locale tree give the wanted languages."""
+"""Choose the gettext catalogs of a locale tree that have the wanted languages."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
-from onmt_modular.formats.memories import po
-from onmt_modular.formats.memories.sides import fitting
-from onmt_modular.formats.memories.units import Languages
+from onmt_modular.formats import po
+from onmt_modular.formats.direction import best_language_match
+from onmt_modular.formats.units import Languages
 from onmt_modular.text.languages import base_language, same_language
 
 _MESSAGES = "LC_MESSAGES"
@@ -36,7 +36,7 @@ def choose_catalogs(
             variants[_path_language(file)[1]][file] = code
     chosen = {file for file, (_, code) in stated.items() if not code and len(present) == 1}
     for codes in variants.values():
-        best = fitting(language, list(codes.values()), name)
+        best = best_language_match(language, list(codes.values()), name)
         chosen.update(file for file, code in codes.items() if code == best)
     return {file: stated[file] for file in chosen}
 
@@ -63,24 +63,28 @@ def _translated_language(wanted: Languages, present: set[str], msgids: str, name
 
 def languages_by_folder(file: str, encoding: str) -> Languages | None:
     """Return the languages of a catalog in LC_MESSAGES, where the header may be a stale copy."""
-    return _languages(file, encoding) if Path(file).parent.name == _MESSAGES else None
+    return _catalog_languages(file, encoding) if Path(file).parent.name == _MESSAGES else None
 
 
 def _languages_if_wanted(file: str, wanted: Languages, encoding: str) -> Languages:
-    """Do not open another language's folder: a broken catalog there must not stop the run."""
-    named = _path_language(file)[0] if Path(file).parent.name == _MESSAGES else None
-    if named and not any(same_language(named, code) for code in wanted if code):
-        return None, named
-    return _languages(file, encoding)
+    """Return a catalog's languages, without opening it if its folder names an unwanted one.
+
+    A broken catalog of another language must not stop the run.
+    """
+    in_path = _path_language(file)[0] if Path(file).parent.name == _MESSAGES else None
+    if in_path and not any(same_language(in_path, code) for code in wanted if code):
+        return None, in_path
+    return _catalog_languages(file, encoding)
 
 
-def _languages(file: str, encoding: str) -> Languages:
-    named = _path_language(file)[0]
+def _catalog_languages(file: str, encoding: str) -> Languages:
+    """Return a catalog's languages, from its path and its header."""
+    in_path = _path_language(file)[0]
     source, target = po.stated_languages(file, encoding)
-    if named and Path(file).parent.name == _MESSAGES:  # gettext goes by this folder alone
-        return source, named
-    if named and (target is None or same_language(named, target)):
-        return source, max(named, target or "", key=len)
+    if in_path and Path(file).parent.name == _MESSAGES:  # gettext goes by this folder alone
+        return source, in_path
+    if in_path and (target is None or same_language(in_path, target)):
+        return source, max(in_path, target or "", key=len)  # the more specific code
     return source, target
 
 

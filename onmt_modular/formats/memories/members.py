@@ -1,4 +1,4 @@
-"""The files that a path, a folder, a glob or a list stands for."""
+"""Expand a path, a folder, a glob or a list into the memory files that it names."""
 
 import glob
 import hashlib
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onmt_modular.errors import ModularError
-from onmt_modular.formats.lines import Extract
+from onmt_modular.formats.lines import VirtualTextFile
 from onmt_modular.storage import StrPath, file_sha256
 
 Paths = StrPath | Sequence[StrPath]
@@ -39,10 +39,10 @@ def is_memory(paths: Paths) -> bool:
 
 
 def member_files(*named: Paths | None) -> list[str]:
-    """Return every file that these stand for, once each. Any other path stands for itself."""
+    """Return every file that these name, once each. A path that is no memory is kept as it is."""
     files: dict[str, str] = {}
     for paths in named:
-        for file in _expanded(paths):
+        for file in _expand(paths):
             files.setdefault(os.path.realpath(file), file)
     return list(files.values())
 
@@ -56,7 +56,7 @@ def members_sha256(paths: Paths) -> str:
 
 
 def as_strings(paths: Paths) -> str | list[str]:
-    """Return the plain data that a config or a checkpoint stores."""
+    """Return the paths as plain strings, which a config or a checkpoint can store."""
     if isinstance(paths, str | os.PathLike):
         return os.fspath(paths)
     if not isinstance(paths, Sequence) or not paths:
@@ -77,13 +77,13 @@ def describe(paths: Paths) -> str:
 
 def memories_in(folder: StrPath) -> Iterator[str]:
     """Yield the memory files below a folder, in the same order on every system."""
-    for parent, folders, files in os.walk(folder, onerror=_refuse):
+    for parent, folders, files in os.walk(folder, onerror=_refuse_unreadable):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from filter(_is_member, (os.path.join(parent, name) for name in sorted(files)))
 
 
-def _expanded(paths: Paths | None) -> Iterator[str]:
-    if isinstance(paths, Extract):
+def _expand(paths: Paths | None) -> Iterator[str]:
+    if isinstance(paths, VirtualTextFile):
         yield from paths.files
     elif paths is not None:
         names = as_strings(paths)
@@ -109,11 +109,14 @@ def _is_glob(path: StrPath) -> bool:
 
 
 def _is_member(file: str) -> bool:
-    """Leave out hidden files, Excel's lock files and the scores that a filter wrote."""
+    """Return whether a file that a search found is a memory.
+
+    Hidden files, Excel's lock files and the scores that a filter wrote are not.
+    """
     path = Path(file)
     is_scores = path.name == "scores.tsv" and path.with_name("kept.src").exists()
     return bool(format_of(path)) and not path.name.startswith((".", "~$")) and not is_scores
 
 
-def _refuse(error: OSError) -> None:
+def _refuse_unreadable(error: OSError) -> None:
     raise ModularError(f"{error.filename}: {error.strerror}.")

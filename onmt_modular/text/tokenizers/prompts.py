@@ -1,4 +1,4 @@
-"""How a model of the T5 family is told what to do: by an English prompt, or by MADLAD-400's tag."""
+"""The source prefix of a T5 model: an English prompt, or MADLAD-400's target-language tag."""
 
 import re
 from collections.abc import Iterable
@@ -11,14 +11,14 @@ _TARGET_TAG = re.compile(r"<2[a-z]{2,3}(_[A-Z][a-z]{3})?(_[A-Z]{2})?>")
 
 
 def target_tags(vocabulary: Iterable[str]) -> list[str]:
-    """MADLAD-400's tags, such as `<2de>`. Other vocabularies have none."""
+    """Return a vocabulary's MADLAD-400 tags, such as `<2de>`. Other vocabularies have none."""
     return list(filter(_TARGET_TAG.fullmatch, vocabulary))
 
 
 def t5_prefix(
     vocabulary: Iterable[str], segmenter: Segmenter, direction: Direction, model: str
 ) -> list[str]:
-    """The pieces that stand before each source."""
+    """Return the pieces that come before each source."""
     if not (tags := target_tags(vocabulary)):
         return segmenter.split(task_prefix(direction))
     tag = language_token(direction.target, tags, "tgt_lang", model)

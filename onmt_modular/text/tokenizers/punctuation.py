@@ -1,4 +1,4 @@
-"""Plain punctuation in place of the marks that a vocabulary lacks.
+"""Replace the punctuation marks that a vocabulary lacks with plain ones.
 
 OPUS-MT, NLLB and others were trained on text whose punctuation had been normalised with the rules
 of Moses, so their vocabularies have no curly quotes or dashes.
@@ -39,7 +39,8 @@ class PunctuationNormalizer:
     """A segmenter that replaces marks before it splits."""
 
     def __init__(self, segmenter: Segmenter, plain_forms: dict[str, str]) -> None:
-        self._segmenter, self._table = segmenter, str.maketrans(plain_forms)
+        self._segmenter = segmenter
+        self._table = str.maketrans(plain_forms)
 
     def split(self, text: str) -> list[str]:
         if not text.isascii() and (plain := text.translate(self._table)) != text:

@@ -1,4 +1,4 @@
-"""Text to subword pieces and back, by the library that a model was trained with."""
+"""Split text into subword pieces and join them, with the library that a model was trained on."""
 
 import io
 import re
@@ -14,11 +14,15 @@ from onmt_modular.errors import ModularError
 
 
 class Segmenter(Protocol):
+    """Splits text into subword pieces, and joins pieces into text."""
+
     def split(self, text: str) -> list[str]: ...
     def join(self, pieces: Sequence[str]) -> str: ...
 
 
 class SentencePiece:
+    """A SentencePiece model."""
+
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
         self.processor = SentencePieceProcessor(model_proto=model)
 
@@ -34,7 +38,7 @@ class SentencePiece:
 
 
 class TokenizersFile:
-    """A `tokenizer.json` of Hugging Face's."""
+    """A `tokenizer.json` of Hugging Face's `tokenizers`."""
 
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
         from tokenizers import Tokenizer
@@ -56,6 +60,8 @@ class TokenizersFile:
 
 
 class SubwordNmt:
+    """Byte-pair encoding with the merges file of subword-nmt."""
+
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
         from subword_nmt.apply_bpe import BPE
 
@@ -66,10 +72,12 @@ class SubwordNmt:
             raise ValueError("a line does not hold two units") from None
 
     def pieces(self, characters: set[str]) -> list[str]:
-        """All that it can make of text in these characters."""
+        """Return every piece that the merges can make of text in these characters."""
         merged = [left + right for left, right in sorted(self._bpe.bpe_codes)]
         units = [unit + end for unit in sorted(characters) for end in ("", "</w>")] + merged
-        pieces = (unit[:-4] if unit.endswith("</w>") else f"{unit}@@" for unit in units)
+        pieces = (
+            unit.removesuffix("</w>") if unit.endswith("</w>") else f"{unit}@@" for unit in units
+        )
         return list(dict.fromkeys(filter(None, pieces)))
 
     def split(self, text: str) -> list[str]:
@@ -80,7 +88,10 @@ class SubwordNmt:
 
 
 class OnmtTokenizer:
-    """`options` are pyonmttok's own, and `subword_type` says what the model is."""
+    """OpenNMT's tokenizer, pyonmttok.
+
+    `options` are pyonmttok's own, and their `subword_type` says what kind of model `model` is.
+    """
 
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
         import pyonmttok
@@ -104,6 +115,8 @@ class OnmtTokenizer:
 
 
 class Spaces:
+    """Splits at white space, for text that is already tokenized."""
+
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
         pass
 
@@ -117,7 +130,9 @@ class Spaces:
 def _wordpiece(model: bytes, options: Mapping[str, Any]) -> Segmenter:
     from onmt_modular.text.tokenizers.wordpiece import BertWordPiece, ReversibleWordPiece
 
-    return (ReversibleWordPiece if options.get("reversible") else BertWordPiece)(model, options)
+    if options.get("reversible"):
+        return ReversibleWordPiece(model, options)
+    return BertWordPiece(model, options)
 
 
 _KINDS: dict[str, Callable[[bytes, Mapping[str, Any]], Segmenter]] = {
@@ -133,6 +148,7 @@ _KINDS: dict[str, Callable[[bytes, Mapping[str, Any]], Segmenter]] = {
 def load_segmenter(
     kind: str, model: bytes, name: object, options: Mapping[str, Any] | None = None
 ) -> Any:
+    """Build a segmenter from the bytes of its model. `name` names the model in messages."""
     try:
         return _KINDS[kind](model, options or {})
     except Exception as error:  # each library has errors of its own

@@ -1,4 +1,4 @@
-"""Learning a joint SentencePiece vocabulary for a new model."""
+"""Learn a joint SentencePiece vocabulary for a new model."""
 
 import io
 from collections.abc import Iterable
@@ -7,22 +7,27 @@ from sentencepiece import SentencePieceTrainer
 
 from onmt_modular.errors import ModularError
 
-_STAND_IN_CHARACTERS = "X0123456789"
+# Placeholders are written with these, so every vocabulary needs them.
+_PLACEHOLDER_CHARACTERS = "X0123456789"
+_CHARACTER_COVERAGE = 0.9999  # the rarest characters, mostly noise, get no piece
 
 
 def learn_sentencepiece(lines: Iterable[str], size: int, algorithm: str) -> bytes:
-    """`algorithm` is bpe or unigram. Little text gives fewer than `size` pieces."""
+    """Train a SentencePiece model, and return its bytes.
+
+    `algorithm` is bpe or unigram. A small text gives fewer than `size` pieces.
+    """
     model = io.BytesIO()
     try:
         SentencePieceTrainer.train(
-            sentence_iterator=iter([*lines, _STAND_IN_CHARACTERS]),
+            sentence_iterator=iter([*lines, _PLACEHOLDER_CHARACTERS]),
             model_writer=model,
             model_type=algorithm,
             vocab_size=size,
             hard_vocab_limit=False,
-            character_coverage=0.9999,
-            required_chars=_STAND_IN_CHARACTERS,
-            normalization_rule_name="identity",  # the default would turn Chinese commas into ours
+            character_coverage=_CHARACTER_COVERAGE,
+            required_chars=_PLACEHOLDER_CHARACTERS,
+            normalization_rule_name="identity",  # the default would make Chinese commas ASCII
             minloglevel=2,
         )
     except RuntimeError as error:

@@ -11,7 +11,8 @@ from onmt_modular.text.tokenizers.segmenters import Segmenter, load_segmenter
 
 UNKNOWN_MARK = "\0"
 LANGUAGE_TOKEN = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__[a-z]{2,3}__|>>\w+<<")
-# Such as <pad> or <extra_id_0>, but not a byte. Tags in real text travel as stand-ins.
+# Control tokens, such as <pad> or <extra_id_0> but not a byte such as <0x0A>. Tags in real text are
+# replaced by placeholders, so they are never mistaken for these.
 _CONTROL = re.compile(r"<(?!0x..>)\w.*>|</s>|>>\w+<<")
 _CONTROL_OR_LANGUAGE = re.compile(f"{_CONTROL.pattern}|{LANGUAGE_TOKEN.pattern}")
 # Only these have a piece for each character that they know.
@@ -20,7 +21,10 @@ _KINDS_WITH_AN_ALPHABET = ("sentencepiece", "tokenizers")
 
 @dataclass(frozen=True)
 class TokenizerSettings:
-    """Stored in every export, so that any program can feed the model as it was trained."""
+    """How to tokenize for a model.
+
+    Every export stores these settings, so that any program can feed the model as it was trained.
+    """
 
     source_model: str  # a file's name, or empty
     target_model: str
@@ -28,7 +32,7 @@ class TokenizerSettings:
     start: str
     end: str
     unknown: str
-    source_suffix: list[str] | None = None  # None stands for the end token
+    source_suffix: list[str] | None = None  # None means the end token
     target_prefix: list[str] = field(default_factory=list)  # forced after the start token
     banned: list[str] = field(default_factory=list)  # never written
     kind: str = "sentencepiece"
@@ -42,7 +46,7 @@ class TokenizerSettings:
 
     @property
     def specials(self) -> list[str]:
-        """The tokens that a search itself must know."""
+        """The special tokens that a search needs to know."""
         return [self.start, self.end, self.unknown, *self.target_prefix, *self.banned]
 
     @property
@@ -54,7 +58,8 @@ class Side:
     """The source's or the target's segmenter and vocabulary."""
 
     def __init__(self, segmenter: Segmenter, vocabulary: list[str], unknown: str) -> None:
-        self.segmenter, self.vocabulary = segmenter, vocabulary
+        self.segmenter = segmenter
+        self.vocabulary = vocabulary
         self.index = {piece: index for index, piece in enumerate(vocabulary)}
         self.unknown_id = self.index[unknown]
         self.plain_forms: dict[str, str] = {}
@@ -69,17 +74,19 @@ class Side:
         return [self.index.get(piece, self.unknown_id) for piece in pieces]
 
     def knows(self, pieces: Sequence[str]) -> bool:
+        """Return whether all the pieces are in the vocabulary."""
         return self.unknown_id not in self.ids(pieces)
 
     def reading(self, character: str) -> str | None:
-        """The character after normalising, or None if the vocabulary lacks it."""
+        """Return a character as the model reads it, or None if the vocabulary lacks it."""
         if character in self.plain_forms:  # the model reads it as it read it in training
             return character
         pieces = self.segmenter.split(character)
         # A vocabulary that was counted on text may hold a letter inside longer pieces only.
         if all(self.knows([piece]) or self._alphabet.issuperset(piece) for piece in pieces):
-            is_meant = getattr(self.segmenter, "normalises_by_design", False)
-            return character if is_meant else self.segmenter.join(pieces).strip()
+            if getattr(self.segmenter, "normalises_by_design", False):
+                return character
+            return self.segmenter.join(pieces).strip()
         return None
 
     def _spells_exactly(self, text: str) -> bool:
@@ -92,6 +99,11 @@ class Side:
 
 
 class Tokenizer:
+    """Turns text into a model's pieces and ids, with its special tokens, and pieces into text.
+
+    `vocabulary` is the target's, and by default the source's too.
+    """
+
     def __init__(
         self,
         settings: TokenizerSettings,
@@ -99,11 +111,11 @@ class Tokenizer:
         vocabulary: list[str],
         source_vocabulary: list[str] | None = None,
     ) -> None:
-        """`vocabulary` is the target's, and by default the source's too."""
-        self.settings, self.vocabulary = settings, vocabulary
+        self.settings = settings
+        self.vocabulary = vocabulary
         self.files = {name: files[name] for name in settings.file_names}
 
-        def side(name: str, options: dict[str, Any], pieces: list[str]) -> Side:
+        def load_side(name: str, options: dict[str, Any], pieces: list[str]) -> Side:
             segmenter = load_segmenter(settings.kind, self.files.get(name, b""), name, options)
             loaded = Side(segmenter, pieces, settings.unknown)
             if settings.kind in _KINDS_WITH_AN_ALPHABET:
@@ -112,40 +124,42 @@ class Tokenizer:
 
         source = (settings.source_model, settings.source_options, source_vocabulary or vocabulary)
         target = (settings.target_model, settings.target_options, vocabulary)
-        self.target = side(*target)
-        self.source = self.target if source == target else side(*source)
-        self.start_id, self.end_id, self.unknown_id = (
-            self.target.index[piece] for piece in (settings.start, settings.end, settings.unknown)
-        )
+        self.target = load_side(*target)
+        self.source = self.target if source == target else load_side(*source)
+        self.start_id = self.target.index[settings.start]
+        self.end_id = self.target.index[settings.end]
+        self.unknown_id = self.target.index[settings.unknown]
         suffix = settings.source_suffix
         self.source_suffix = [settings.end] if suffix is None else suffix
+        # The ids that every target starts with.
         self.opening = [self.start_id, *self.target.ids(settings.target_prefix)]
         tagged = any(map(LANGUAGE_TOKEN.fullmatch, [settings.start, *settings.target_prefix]))
         self._control = _CONTROL_OR_LANGUAGE if tagged else _CONTROL
 
     def source_pieces(self, text: str) -> list[str]:
-        """The encoder's whole input: task prefix or language code, text, end token."""
+        """Return the encoder's whole input: task prefix or language code, text and end token."""
         return self.framed(self.source.segmenter.split(text))
 
     def framed(self, pieces: Sequence[str]) -> list[str]:
+        """Put a source's pieces between the source prefix and suffix."""
         return [*self.settings.source_prefix, *pieces, *self.source_suffix]
 
     def target_pieces(self, text: str) -> list[str]:
-        """The text alone, without start and end tokens."""
+        """Return a target's pieces, without start and end tokens."""
         return self.target.segmenter.split(text)
 
     def example(self, source: Sequence[str], target: Sequence[str]) -> tuple[list[int], list[int]]:
-        """The ids of a pair, with the target between its opening and its end token."""
+        """Return the ids of a pair, with the target between its opening and its end token."""
         return self.source.ids(source), [*self.opening, *self.target.ids(target), self.end_id]
 
     def text(self, pieces: Sequence[str]) -> str:
-        """Plain text, with `UNKNOWN_MARK` for each unknown token."""
+        """Detokenize target pieces, writing `UNKNOWN_MARK` for each unknown token."""
         marked = (UNKNOWN_MARK if piece == self.settings.unknown else piece for piece in pieces)
         written = [piece for piece in marked if not self._control.fullmatch(piece)]
         return " ".join(self.target.segmenter.join(written).split())
 
 
 def listed_by_id(ids: Mapping[str, int], size: int) -> list[str]:
-    """A vocabulary of the model's size, which may have rows that no piece uses."""
+    """Return `size` pieces in the order of their ids, with a filler for each unused id."""
     pieces = {index: piece for piece, index in ids.items()}
     return [pieces.get(index, f"<unused_{index}>") for index in range(size)]

@@ -1,8 +1,8 @@
-"""BERT's WordPiece: as BERT reads text, and in a form that gives the text back.
+"""BERT's WordPiece, both as BERT reads text and in a reversible form that keeps the spacing.
 
-BERT parts punctuation from words and forgets the spaces. In the reversible form a mark carries a
-joiner on each side where it touches: `(￭ a ￭) ￭.` Chinese characters touch unless a space piece
-stands between. Words stay the pieces that BERT knows.
+BERT separates punctuation from words and forgets the spaces. In the reversible form, a punctuation
+mark carries a joiner on each side where it touches a neighbour: `(￭ a ￭) ￭.` Chinese characters
+touch unless a space piece stands between them. Words keep the pieces that BERT knows.
 """
 
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -11,23 +11,32 @@ from typing import Any
 
 import regex
 
-CONTINUED, JOINER, SPACE = "##", "￭", "▁"
+from onmt_modular.text.scripts import HAN
 
-_MARK, _HAN = r"\p{P}!-/:-@\[-`{-~", r"\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
-_UNIT = regex.compile(rf"( ?)(?:([{_MARK}])|([{_HAN}])|([^{_MARK}{_HAN}\s]+))")
-_LONGEST_PIECE = 40
-_REMEMBERED_WORDS = 1 << 16
+CONTINUED = "##"  # starts a piece that continues a word
+JOINER = "￭"
+SPACE = "▁"
+
+_MARK = r"\p{P}!-/:-@\[-`{-~"  # BERT counts all ASCII symbols as punctuation
+# An optional space, and then a punctuation mark, a Chinese character or a word.
+_UNIT = regex.compile(rf"( ?)(?:([{_MARK}])|([{HAN}])|([^{_MARK}{HAN}\s]+))")
+_MAX_PIECE_CHARACTERS = 40
+_CACHED_WORDS = 65_536
 
 is_mark = regex.compile(f"[{_MARK}]").fullmatch
-is_han = regex.compile(f"[{_HAN}]").fullmatch
+is_han = regex.compile(f"[{HAN}]").fullmatch
 
 
 def longest_first(word: str, known: Container[str], continued: bool = False) -> list[str]:
-    """An unknown character stays itself, where BERT would lose the whole word."""
-    pieces, start = [], 0
+    """Split a word greedily, taking the longest known piece each time.
+
+    An unknown character becomes a piece of its own, where BERT would lose the whole word.
+    """
+    pieces = []
+    start = 0
     while start < len(word):
-        prefix = CONTINUED * (continued or start > 0)
-        ends = range(min(len(word), start + _LONGEST_PIECE), start + 1, -1)
+        prefix = CONTINUED if continued or start > 0 else ""
+        ends = range(min(len(word), start + _MAX_PIECE_CHARACTERS), start + 1, -1)
         end = next((end for end in ends if prefix + word[start:end] in known), start + 1)
         pieces.append(prefix + word[start:end])
         start = end
@@ -35,21 +44,31 @@ def longest_first(word: str, known: Container[str], continued: bool = False) -> 
 
 
 def marked_pieces(text: str, split_word: Callable[[str], Sequence[str]]) -> list[str]:
-    pieces, units = list[str](), _UNIT.findall(text)
-    for at, (space, mark, han, word) in enumerate(units):
-        after_han = at > 0 and bool(units[at - 1][2])
-        pieces += [SPACE] * bool(space and (han or after_han))
+    """Split text into pieces, with the joiners and space pieces that record its spacing."""
+    pieces: list[str] = []
+    units = _UNIT.findall(text)
+    after_han = False
+    for index, (space, mark, han, word) in enumerate(units):
+        if space and (han or after_han):
+            pieces.append(SPACE)
         if mark:
-            left = at > 0 and not (space or after_han)
-            right = at + 1 < len(units) and units[at + 1][3] and not units[at + 1][0]
-            pieces.append(JOINER * left + mark + JOINER * bool(right))
+            if index > 0 and not (space or after_han):
+                mark = JOINER + mark
+            if index + 1 < len(units):
+                next_space, _, _, next_word = units[index + 1]
+                if next_word and not next_space:
+                    mark += JOINER
+            pieces.append(mark)
+        elif han:
+            pieces.append(han)
         else:
-            pieces += [han] if han else split_word(word)
+            pieces += split_word(word)
+        after_han = bool(han)
     return pieces
 
 
 def normaliser(options: Mapping[str, Any]) -> Callable[[str], str]:
-    """`options` are `lowercase` and `strip_accents`."""
+    """Return BERT's normalising function. `options` are `lowercase` and `strip_accents`."""
     from tokenizers.normalizers import BertNormalizer
 
     result: Callable[[str], str] = BertNormalizer(
@@ -60,21 +79,27 @@ def normaliser(options: Mapping[str, Any]) -> Callable[[str], str]:
 
 class _WordPiece:
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
-        self._known = known = set(model.decode().split("\n"))
-        self._split_word = lru_cache(_REMEMBERED_WORDS)(lambda word: longest_first(word, known))
+        known = set(model.decode().split("\n"))
+        self._known = known
+        self._split_word = lru_cache(_CACHED_WORDS)(lambda word: longest_first(word, known))
 
     def join(self, pieces: Sequence[str]) -> str:
-        parts, touching = [], True
+        parts = []
+        previous_joins_right = True  # no space comes before the first piece
         for piece in pieces:
-            is_continued = piece.startswith(CONTINUED)
             text = " " if piece == SPACE else piece.removeprefix(CONTINUED).strip(JOINER)
-            touches = bool(piece == SPACE or is_han(text))
-            parts += [" " * (not (touching or touches or is_continued or piece[0] == JOINER)), text]
-            touching = touches or piece[-1] == JOINER
+            joins_both = bool(piece == SPACE or is_han(text))
+            joins_left = joins_both or piece.startswith((CONTINUED, JOINER))
+            if not (previous_joins_right or joins_left):
+                parts.append(" ")
+            parts.append(text)
+            previous_joins_right = joins_both or piece.endswith(JOINER)
         return "".join(parts)
 
 
 class BertWordPiece(_WordPiece):
+    """Splits text as BERT does, for sources. The spacing is lost."""
+
     normalises_by_design = True  # an uncased BERT is meant to read A as a
 
     def __init__(self, model: bytes, options: Mapping[str, Any]) -> None:
@@ -87,6 +112,8 @@ class BertWordPiece(_WordPiece):
 
 
 class ReversibleWordPiece(_WordPiece):
+    """Splits text so that joining gives it back, for targets."""
+
     def split(self, text: str) -> list[str]:
         pieces = []
         for piece in marked_pieces(text, self._split_word):

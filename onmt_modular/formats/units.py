@@ -1,4 +1,4 @@
-"""What every reader yields, and the reasons for which it leaves a unit out."""
+"""What every format's reader yields: translation units, and reasons for skipping one."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -9,6 +9,8 @@ UNKNOWN: Languages = (None, None)
 
 
 class Unit(NamedTuple):
+    """A translation unit: a source segment and its translation."""
+
     source: str
     target: str
     languages: Languages = UNKNOWN  # as the file states them
@@ -18,7 +20,7 @@ class Unit(NamedTuple):
 
 
 class Skip(Enum):
-    """Each value completes a count, as in "3 untranslated"."""
+    """Why a unit was skipped. Each value completes a count, as in "3 untranslated"."""
 
     UNTRANSLATED = "untranslated"
     DRAFT = "fuzzy or draft"

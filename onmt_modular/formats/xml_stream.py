@@ -1,4 +1,4 @@
-"""Streamed XML, with no entities, no network and flat memory."""
+"""Stream the elements of an XML file in constant memory, without entities or the network."""
 
 import codecs
 import re
@@ -14,7 +14,7 @@ from onmt_modular.formats.lines import byte_blocks
 from onmt_modular.limits import MAX_XML_TEXT_BYTES
 from onmt_modular.storage import StrPath
 
-# Stands for a character that XML forbids. Unicode keeps this code point for such internal use.
+# Replaces each character that XML forbids. Unicode keeps this code point for such internal use.
 FORBIDDEN = "\ufdd0"
 FORBIDDEN_REFERENCE = "&#xFDD0;"
 
@@ -27,10 +27,10 @@ _FORBIDDEN_REFERENCES = re.compile(
 _EMBEDDED_FILE = re.compile(rb"(<(?:internal-file|skeleton)\b[^<>]*+(?<!/)>)([^<]*)")
 
 
-def elements(path: StrPath, *names: str) -> Iterator[Any]:
-    """Yield each such element once it is whole. It is then dropped, so memory stays flat."""
+def iter_elements(path: StrPath, *names: str) -> Iterator[Any]:
+    """Yield each complete element with one of these names, and then free it."""
     try:
-        blocks, encoding = _blocks(path)
+        blocks, encoding = _xml_blocks(path)
         parser = etree.XMLPullParser(
             tag=[f"{{*}}{name}" for name in names],
             encoding=encoding,
@@ -42,12 +42,12 @@ def elements(path: StrPath, *names: str) -> Iterator[Any]:
         for block in blocks:
             parser.feed(block)
             for _, element in parser.read_events():
-                for entity in element.iter(etree.Entity):
+                if (entity := next(element.iter(etree.Entity), None)) is not None:
                     raise ModularError(
                         f"{path}, line {element.sourceline}: {entity} is not expanded."
                     )
                 yield element
-                _drop(element)
+                _free(element)
         parser.close()
     except etree.XMLSyntaxError as error:
         raise ModularError(f"{path} is not well-formed XML: {error.msg}.") from None
@@ -67,7 +67,8 @@ def attributes(element: Any) -> dict[str, str]:
     return {local_name(name): value for name, value in element.items()}
 
 
-def _drop(element: Any) -> None:
+def _free(element: Any) -> None:
+    """Clear an element, and delete all that came before it in the tree."""
     element.clear()
     while (parent := element.getparent()) is not None:
         while element.getprevious() is not None:
@@ -75,36 +76,36 @@ def _drop(element: Any) -> None:
         element = parent
 
 
-def _blocks(path: StrPath) -> tuple[Iterator[bytes], str | None]:
+def _xml_blocks(path: StrPath) -> tuple[Iterator[bytes], str | None]:
     """Return the bytes to parse, and their encoding if a byte-order mark gives it."""
     rest = byte_blocks(path)
     first = next(rest, b"")
     blocks = chain([first], rest)
     if first.startswith(_BYTE_ORDER_MARKS) and not first.startswith(codecs.BOM_UTF32_LE):
         texts, _ = webencodings.iter_decode(blocks, "utf-8", "strict")
-        return _parsable(map(str.encode, texts), path), "utf-8"
-    is_wide = b"\0" in first[:4]
-    return blocks if is_wide else _parsable(blocks, path), None
+        return _sanitize(map(str.encode, texts), path), "utf-8"
+    is_utf16_or_32 = b"\0" in first[:4]
+    return blocks if is_utf16_or_32 else _sanitize(blocks, path), None
 
 
-def _parsable(blocks: Iterator[bytes], path: StrPath) -> Iterator[bytes]:
-    """Take out the two things that CAT tools write and for which libxml2 refuses a whole file.
+def _sanitize(blocks: Iterator[bytes], path: StrPath) -> Iterator[bytes]:
+    """Remove the two things that CAT tools write and for which libxml2 refuses a whole file.
 
     Those are control characters, and the original document embedded as one long text.
     """
-    held = b""
+    pending = b""  # the text from the last tag on, which the next block may continue
     for block in blocks:
-        text = _EMBEDDED_FILE.sub(_without_content, held + block)
+        text = _EMBEDDED_FILE.sub(_without_content, pending + block)
         last_tag = max(text.rfind(b"<"), 0)
-        held = text[last_tag:]
-        if len(held) > MAX_XML_TEXT_BYTES:
+        pending = text[last_tag:]
+        if len(pending) > MAX_XML_TEXT_BYTES:
             raise ModularError(f"{path} has a text of over {MAX_XML_TEXT_BYTES // 10**6} MB.")
         yield _mark_forbidden(text[:last_tag])
-    yield _mark_forbidden(held)
+    yield _mark_forbidden(pending)
 
 
 def _without_content(embedded: re.Match[bytes]) -> bytes:
-    """Keep the line breaks, so that messages give the right line."""
+    """Drop an embedded file but for its line breaks, so that messages give the right line."""
     return embedded[1] + b"\n" * embedded[2].count(b"\n")
 
 

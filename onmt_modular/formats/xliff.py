@@ -1,14 +1,14 @@
-"""XLIFF 1.2 and 2, and the dialects of Trados, memoQ and Phrase."""
+"""Read XLIFF 1.2 and 2, and the dialects of Trados, memoQ and Phrase."""
 
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from onmt_modular.formats.memories.inline import unit_from
-from onmt_modular.formats.memories.markup import elements
-from onmt_modular.formats.memories.sides import OtherLanguagesError, is_reversed
-from onmt_modular.formats.memories.units import Languages, Skip, Unit, Units
+from onmt_modular.formats.direction import OtherLanguagesError, is_reversed
+from onmt_modular.formats.inline_codes import plain_text_unit
+from onmt_modular.formats.units import Languages, Skip, Unit, Units
+from onmt_modular.formats.xml_stream import iter_elements
 from onmt_modular.storage import StrPath
 
 _UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
@@ -19,16 +19,14 @@ _MEMOQ = "{MQXliff}"
 _PHRASE = "{http://www.memsource.com/mxlf/2.0}"
 
 
-def units(path: StrPath, languages: Languages, encoding: str) -> Units:
+def read_units(path: StrPath, languages: Languages, encoding: str) -> Units:
     """Yield each segment. `encoding` is not used, since XML names its own."""
     must_swap = cache(lambda stated: is_reversed(stated, languages, path))
     is_phrase = ".mxliff" in os.path.basename(path).lower()
     mismatches: dict[Languages, OtherLanguagesError] = {}
-    found = False
-    for unit in elements(path, "trans-unit", "unit"):
-        settings: dict[str, str] = {}
-        for element in (unit, *unit.iterancestors()):
-            settings = {**element.attrib, **settings}
+    found_languages = False
+    for unit in iter_elements(path, "trans-unit", "unit"):
+        settings = _inherited_attributes(unit)
         stated = (
             settings.get("source-language") or settings.get("srcLang"),
             settings.get("target-language") or settings.get("trgLang"),
@@ -38,53 +36,66 @@ def units(path: StrPath, languages: Languages, encoding: str) -> Units:
         except OtherLanguagesError as error:  # each <file> has languages of its own
             mismatches[stated] = error
             continue
-        found = True
+        found_languages = True
         if settings.get("translate") == "no":
             yield Skip.NOT_FOR_TRANSLATION
             continue
         has_text_tags = is_phrase or f"{_PHRASE}confirmed" in settings
-        for each in _unit_segments(unit, stated, _phrase_codes(unit) if has_text_tags else None):
-            yield each.reversed() if swap and isinstance(each, Unit) else each
+        phrase_codes = _phrase_codes(unit) if has_text_tags else None
+        for segment in _unit_segments(unit, stated, phrase_codes):
+            yield segment.reversed() if swap and isinstance(segment, Unit) else segment
     for mismatch in mismatches.values():
-        if not (found and all(languages)):
+        if not (found_languages and all(languages)):
             raise mismatch
         yield Skip.OTHER_LANGUAGE
 
 
+def _inherited_attributes(unit: Any) -> dict[str, str]:
+    """Return the attributes of a unit and of its ancestors. The nearest value of each wins."""
+    inherited: dict[str, str] = {}
+    for element in (unit, *unit.iterancestors()):
+        inherited = {**element.attrib, **inherited}
+    return inherited
+
+
 def _unit_segments(unit: Any, stated: Languages, phrase_codes: Mapping[str, str] | None) -> Units:
-    trados = {each.get("id"): each.attrib for each in unit.iterfind("{*}seg-defs/{*}seg")}
-    for holder in unit.findall("{*}segment") or [unit]:
-        unfinished = _unfinished(unit, holder)
-        for key, source, target in _sentences(holder):
+    """Yield a unit's segments. XLIFF 2 wraps each in <segment>, and 1.2 marks them with <mrk>."""
+    trados_states = {each.get("id"): each.attrib for each in unit.iterfind("{*}seg-defs/{*}seg")}
+    for container in unit.findall("{*}segment") or [unit]:
+        unfinished = _unfinished_reason(unit, container)
+        for key, source, target in _sentences(container):
             if source is None or target is None:
                 yield Skip.UNTRANSLATED
                 continue
-            pair = unit_from(source, target, stated, phrase_codes)
+            pair = plain_text_unit(source, target, stated, phrase_codes)
             if isinstance(pair, Skip):
                 yield pair
-            elif key is not None and (state := trados.get(key.replace("_x0020_", " "))) is not None:
-                yield _trados_skip(state, pair) or pair
+            elif (
+                key is not None
+                and (state := trados_states.get(key.replace("_x0020_", " "))) is not None
+            ):
+                yield _trados_skip_reason(state, pair) or pair
             else:
                 yield unfinished or pair
 
 
-def _sentences(holder: Any) -> Iterator[tuple[str | None, Any, Any]]:
+def _sentences(container: Any) -> Iterator[tuple[str | None, Any, Any]]:
     """Yield the marked sentences with their ids, or else the whole source and target."""
-    target = holder.find("{*}target")
-    sources, targets = _marked(holder.find("{*}seg-source")), _marked(target)
+    target = container.find("{*}target")
+    sources, targets = _marked_sentences(container.find("{*}seg-source")), _marked_sentences(target)
     if sources.keys() & targets.keys():
         for key, source in sources.items():
             yield key, source, targets.get(key)
     else:
-        yield None, holder.find("{*}source"), target
+        yield None, container.find("{*}source"), target
 
 
-def _marked(element: Any) -> dict[str, Any]:
+def _marked_sentences(element: Any) -> dict[str, Any]:
     marks = () if element is None else element.iterfind(".//{*}mrk[@mtype='seg']")
     return {mark.get("mid"): mark for mark in marks}
 
 
-def _unfinished(unit: Any, holder: Any) -> Skip | None:
+def _unfinished_reason(unit: Any, container: Any) -> Skip | None:
     """Return why a target is no translation yet, by XLIFF's, memoQ's or Phrase's state."""
     if status := unit.get(f"{_MEMOQ}status"):
         if status == "Rejected":
@@ -92,10 +103,10 @@ def _unfinished(unit: Any, holder: Any) -> Skip | None:
         return None if status.endswith(("Confirmed", "Proofread")) else Skip.DRAFT
     if unit.get(f"{_PHRASE}confirmed") == "0":
         return Skip.DRAFT
-    target = holder.find("{*}target")
+    target = container.find("{*}target")
     if target is None or unit.get("approved") == "yes":
         return None
-    state = holder.get("state") or target.get("state", "")
+    state = container.get("state") or target.get("state", "")
     qualifier = target.get("state-qualifier", "")
     if state in _UNTRANSLATED_STATES:
         return Skip.UNTRANSLATED
@@ -105,7 +116,8 @@ def _unfinished(unit: Any, holder: Any) -> Skip | None:
     return Skip.DRAFT if is_suggestion or state.startswith("needs-") else None
 
 
-def _trados_skip(state: Mapping[str, str], pair: Unit) -> Skip | None:
+def _trados_skip_reason(state: Mapping[str, str], pair: Unit) -> Skip | None:
+    """Return why Trados's state of a segment rules it out, if it does."""
     confirmation = state.get("conf", "")
     if confirmation.startswith("Rejected"):
         return Skip.REJECTED

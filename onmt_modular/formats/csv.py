@@ -1,4 +1,4 @@
-"""Comma- or semicolon-separated text, as Python's `csv` reads it."""
+"""Read CSV files, whose delimiter may be a comma, a semicolon or a tab."""
 
 import csv
 import re
@@ -8,8 +8,8 @@ from itertools import chain, islice
 
 from onmt_modular.errors import ModularError
 from onmt_modular.formats.lines import read_lines
-from onmt_modular.formats.memories.table import Row, find_layout, fits, table_units
-from onmt_modular.formats.memories.units import Languages, Units
+from onmt_modular.formats.table import Row, find_layout, fits, table_units
+from onmt_modular.formats.units import Languages, Units
 from onmt_modular.limits import MAX_LINE_CHARACTERS
 from onmt_modular.storage import StrPath
 
@@ -21,13 +21,15 @@ _HINT = (
 )
 
 
-def units(path: StrPath, languages: Languages, encoding: str) -> Units:
+def read_units(path: StrPath, languages: Languages, encoding: str) -> Units:
+    """Yield the unit in each row."""
     lines = read_lines(path, encoding, mark_long=True)
     first = next(lines, "")
     if declared := declared_delimiter(first):
+        # An empty line in its place keeps the line numbers right.
         rows = csv_rows(chain([""], lines), declared, path)
     else:
-        rows = csv_rows(chain([first], lines), _delimiter(path, languages, encoding), path)
+        rows = csv_rows(chain([first], lines), _detect_delimiter(path, languages, encoding), path)
     return table_units(rows, languages, path, _HINT)
 
 
@@ -44,6 +46,7 @@ def declared_delimiter(line: str) -> str | None:
 
 
 def csv_rows(lines: Iterable[str], delimiter: str, path: StrPath) -> Iterator[Row]:
+    """Parse lines with Python's `csv`, and yield each row with the number of its first line."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     reader = csv.reader(
         (f"{line}\n" for line in lines),
@@ -63,23 +66,25 @@ def csv_rows(lines: Iterable[str], delimiter: str, path: StrPath) -> Iterator[Ro
         ) from None
 
 
-def _delimiter(path: StrPath, languages: Languages, encoding: str) -> str:
+def _detect_delimiter(path: StrPath, languages: Languages, encoding: str) -> str:
     """Return the one delimiter under which the file starts with a header, or has two columns."""
-    fitting, widths = [], dict.fromkeys(_DELIMITERS, 0)
+    fitting = []
+    split_rows = dict.fromkeys(_DELIMITERS, 0)  # how many rows each delimiter splits
     for delimiter in _DELIMITERS:
         rows: list[Row] = []
         with suppress(ModularError):  # the real pass reports it
             for row in islice(csv_rows(read_lines(path, encoding), delimiter, path), _SAMPLE_ROWS):
                 rows.append(row)
-                widths[delimiter] += len(row[1]) > 1
+                if len(row[1]) > 1:
+                    split_rows[delimiter] += 1
             layout, body = find_layout(rows, languages, path)
             if layout.has_header:
                 return delimiter
-            if widths[delimiter] and all(fits(cells, layout) for _, cells in body):
+            if split_rows[delimiter] and all(fits(cells, layout) for _, cells in body):
                 fitting.append(delimiter)
     if len(fitting) > 1:
         raise ModularError(
             f"{path} has two columns whether {fitting[0]!r} or {fitting[1]!r} parts them. Add a "
             f"first line that names their languages, or the line sep={fitting[1]}"
         )
-    return fitting[0] if fitting else max(widths, key=widths.__getitem__)
+    return fitting[0] if fitting else max(split_rows, key=split_rows.__getitem__)

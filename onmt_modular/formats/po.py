@@ -1,4 +1,4 @@
-"""gettext's PO, read by polib."""
+"""Read gettext's PO catalogs with polib."""
 
 import codecs
 import gettext
@@ -9,15 +9,16 @@ from contextlib import suppress
 import polib
 
 from onmt_modular.errors import ModularError
+from onmt_modular.formats.direction import is_reversed
 from onmt_modular.formats.lines import byte_blocks, read_lines
-from onmt_modular.formats.memories.sides import is_reversed
-from onmt_modular.formats.memories.units import UNKNOWN, Languages, Skip, Unit, Units
+from onmt_modular.formats.units import UNKNOWN, Languages, Skip, Unit, Units
 from onmt_modular.storage import StrPath
+from onmt_modular.text.language_tags import GETTEXT_SCRIPTS
 from onmt_modular.text.languages import language_in
 
 _LINES_AT_ONCE = 5000
-_ORDINARY_COUNT = 5  # it has the usual plural even in languages with a form for 0, 2 or millions
-_SCRIPTS = {"latin": "Latn", "cyrillic": "Cyrl"}
+# This number takes the usual plural, even in languages with a form for 0, 2 or millions.
+_ORDINARY_COUNT = 5
 
 _CHARSET = re.compile(rb'^[^#\n]*Content-Type:[^"\\]*charset=([\w.:-]+)', re.MULTILINE | re.I)
 _TOKEN = re.compile(
@@ -29,38 +30,42 @@ _PLAIN_STATEMENT = re.compile(r'(?:msgid |msgstr )?"[^"\\]*"')  # most lines, so
 _ESCAPE = re.compile(r"(?P<bytes>(?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{2}|\\a)+)|\\.")
 
 
-def units(
+def read_units(
     path: StrPath, languages: Languages, encoding: str, stated: Languages | None = None
 ) -> Units:
     """Yield each entry; a plural gives a second pair. `stated` overrides the header."""
     plurals = None
-    for catalog in _catalogs(path, encoding, _LINES_AT_ONCE):
+    for catalog in _catalog_parts(path, encoding, _LINES_AT_ONCE):
         if plurals is None:
             plurals = _PluralRule(_header(catalog).get("plural-forms", ""))
             stated = stated or _header_languages(catalog)
             swap = is_reversed(stated, languages, path)
         assert stated is not None
         for entry in catalog:
-            for pair in _pairs(entry, plurals):
+            for pair in _entry_pairs(entry, plurals):
                 if isinstance(pair, Skip):
                     yield pair
                 else:
-                    yield Unit(*pair, stated).reversed() if swap else Unit(*pair, stated)
+                    unit = Unit(pair[0], pair[1], stated)
+                    yield unit.reversed() if swap else unit
 
 
 def stated_languages(path: StrPath, encoding: str) -> Languages:
     """Return the languages in the header, without parsing the entries."""
-    catalog = next(_catalogs(path, encoding, lines_at_once=1), None)
+    catalog = next(_catalog_parts(path, encoding, lines_at_once=1), None)
     return UNKNOWN if catalog is None else _header_languages(catalog)
 
 
 def locale_code(name: str, is_certain: bool = False) -> str | None:
-    """Return the code for de_DE.UTF-8, sr@latin or German, and None for another word."""
+    """Return the code for de_DE.UTF-8, sr@latin or German, and None for another word.
+
+    With `is_certain`, the name is known to be a locale, so any well-formed code is accepted.
+    """
     locale, _, modifier = name.strip().partition("@")
     code = locale.partition(".")[0].replace("_", "-")
     if not (is_certain and re.fullmatch(r"[a-z]{2,3}(-\w+)*", code)):
         code = language_in(code) or ""
-    return "-".join(filter(None, [code, _SCRIPTS.get(modifier, modifier)])) if code else None
+    return "-".join(filter(None, [code, GETTEXT_SCRIPTS.get(modifier, modifier)])) if code else None
 
 
 def _header(catalog: polib.POFile) -> dict[str, str]:
@@ -78,21 +83,21 @@ def _header_languages(catalog: polib.POFile) -> Languages:
 
 
 class _PluralRule:
-    """Which of an entry's forms translate the singular and the plural msgid."""
+    """The header's rule for which forms translate the singular and the plural msgid."""
 
     def __init__(self, plural_forms: str) -> None:
-        self._count, self._indexes = 0, None
+        self._count = 0
+        self._indexes: tuple[int, int] | None = None
         count = re.search(r"nplurals\s*=\s*(\d{1,2})", plural_forms)
         formula = re.search(r"\bplural\s*=([^;]+)", plural_forms)
         if count and formula:
             with suppress(ValueError, SyntaxError, ZeroDivisionError):
                 index_for = gettext.c2py(formula[1])
-                self._count, self._indexes = (
-                    int(count[1]),
-                    (index_for(1), index_for(_ORDINARY_COUNT)),
-                )
+                self._indexes = (index_for(1), index_for(_ORDINARY_COUNT))
+                self._count = int(count[1])
 
     def forms(self, written: dict[int, str]) -> tuple[str, str] | None:
+        """Return the singular and the plural translation, or None if no rule tells them apart."""
         if self._indexes is None:
             return (written.get(0, ""), written.get(1, "")) if len(written) <= 2 else None
         singular, plural = (written.get(index, "") for index in self._indexes)
@@ -103,7 +108,7 @@ class _PluralRule:
         return singular, plural
 
 
-def _pairs(entry: polib.POEntry, plurals: _PluralRule) -> Iterator[tuple[str, str] | Skip]:
+def _entry_pairs(entry: polib.POEntry, plurals: _PluralRule) -> Iterator[tuple[str, str] | Skip]:
     if entry.obsolete:
         yield Skip.OBSOLETE
     elif not entry.msgid or not (entry.msgstr or any(entry.msgstr_plural.values())):
@@ -119,8 +124,8 @@ def _pairs(entry: polib.POEntry, plurals: _PluralRule) -> Iterator[tuple[str, st
         yield Skip.NO_PLURAL_RULE
 
 
-def _catalogs(path: StrPath, encoding: str, lines_at_once: int) -> Iterator[polib.POFile]:
-    """polib holds all that it reads, so it gets a large file in parts, cut between entries."""
+def _catalog_parts(path: StrPath, encoding: str, lines_at_once: int) -> Iterator[polib.POFile]:
+    """Parse a file in parts that are cut between entries, since polib holds all that it reads."""
     part: list[tuple[int, str]] = []
     is_complete = False
     for number, line in _statements(path, _charset(path) or encoding):
@@ -155,28 +160,29 @@ def _charset(path: StrPath) -> str | None:
 
 
 def _statements(path: StrPath, encoding: str) -> Iterator[tuple[int, str]]:
-    """Lay the file out as polib needs it, with one keyword or string a line.
+    """Yield numbered lines laid out as polib needs them, with one keyword or string each.
 
     gettext is freer about comments, spacing and escapes. Of the comments, only flags matter here.
     """
     for number, line in enumerate(read_lines(path, encoding), 1):
-        at, line = 0, line.strip()
+        line = line.strip()
         if _PLAIN_STATEMENT.fullmatch(line):
             yield number, line
             continue
         if not line or line.startswith(("#:", "#.", "# ")):
             continue
-        while at < len(line) and line[at] != "#":
-            token = _TOKEN.match(line, at)
-            if not token or token.end() == at:
+        offset = 0
+        while offset < len(line) and line[offset] != "#":
+            token = _TOKEN.match(line, offset)
+            if not token or token.end() == offset:
                 raise _invalid(path, number)
             string = _decode_escapes(token["string"] or '""', encoding)
             if token["keyword"]:
                 yield number, f"{''.join(token['keyword'].split())} {string}"
             elif token["string"]:
                 yield number, string
-            at = token.end()
-        if line.startswith(("#,", "#="), at) and "fuzzy" in re.split(r"[\s,=]+", line[at:]):
+            offset = token.end()
+        if line.startswith(("#,", "#="), offset) and "fuzzy" in re.split(r"[\s,=]+", line[offset:]):
             yield number, "#, fuzzy"
         elif re.match(r"#~\s*msgid\b", line):
             yield number, '#~ msgid "obsolete"'
