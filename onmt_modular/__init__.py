@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from onmt_modular.filtering.quality import filter_quality
     from onmt_modular.recipes.decremental import run_decremental
     from onmt_modular.recipes.publishing.publish import publish
+    from onmt_modular.recipes.train import train
     from onmt_modular.translation.translator import Translator
 
 __all__ = [
@@ -28,10 +29,11 @@ __all__ = [
     "filter_quality",
     "publish",
     "run_decremental",
+    "train",
 ]
 
 # Imported on first use, so that each command pays only for what it runs.
-_HOMES = {
+_MODULE_OF = {
     "align": "evaluation.alignment",
     "TestSet": "evaluation.scores",
     "evaluate": "evaluation.scores",
@@ -40,12 +42,13 @@ _HOMES = {
     "filter_quality": "filtering.quality",
     "run_decremental": "recipes.decremental",
     "publish": "recipes.publishing.publish",
+    "train": "recipes.train",
     "Translator": "translation.translator",
     "export_model": "export.composing",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

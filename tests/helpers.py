@@ -47,13 +47,6 @@ def run(command, *arguments):
                 raise
 
 
-def train_here(config, path):
-    """In place of the recipe's process for each model."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(yaml.safe_dump(config))
-    run("onmt_train", "-config", path)
-
-
 def refusal(command, *arguments):
     """The one message with which a command refuses."""
     with pytest.raises(SystemExit) as stop:

@@ -3,9 +3,9 @@ import os
 
 import pytest
 import yaml
-from helpers import ROOT, corpus, refusal, run, sample_pairs, train_here, write_pairs
+from helpers import ROOT, corpus, refusal, run, sample_pairs, write_pairs
 
-from onmt_modular import ModularError, run_decremental
+from onmt_modular import ModularError, run_decremental, train
 from onmt_modular.recipes.decremental import models
 from onmt_modular.recipes.decremental.config import Config
 from onmt_modular.weights.checkpoint import Checkpoint
@@ -15,14 +15,14 @@ PLAIN = {"backbone": "random", "hidden_size": 16, "heads": 2, "transformer_ff": 
 
 @pytest.fixture
 def trainings(monkeypatch):
-    """The configs that the recipe trains, each in this process."""
+    """The configs that the recipe trains."""
     configs = []
 
-    def onmt_train(config, path):
+    def recording(config):
         configs.append(config)
-        train_here(config, path)
+        return train(config)
 
-    monkeypatch.setattr(models, "onmt_train", onmt_train)
+    monkeypatch.setattr(models, "train", recording)
     return configs
 
 
@@ -76,7 +76,7 @@ def test_trans_modules_resume_in_the_middle_of_a_run(
         save(checkpoint, path)
         raise ModularError("Stopped.")
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+    with monkeypatch.context() as patch, pytest.raises(ModularError, match="Stopped"):
         patch.setattr(Checkpoint, "save", interrupted)
         run_decremental(config)
     outcome = run_decremental(config)

@@ -10,17 +10,15 @@ from xml.sax.saxutils import escape
 
 import pytest
 import uvicorn
-from helpers import ROOT, T5_SMALL, is_close, run, sample_pairs, spawn, train_here
+from helpers import ROOT, T5_SMALL, is_close, run, sample_pairs, spawn
 
-from onmt_modular.plugin import options, training_options
-from onmt_modular.training.new_backbone import MODEL_OPTIONS
-from onmt_modular.training.recipe import Recipe
+from onmt_modular.training import option_table
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 TINY = "hidden_size: 16\nheads: 2\ntransformer_ff: 16\nlayers: 1\nsrc_vocab_size: 200"
 # These install, need the real corpora, or have tests of their own with other processes.
 ELSEWHERE = re.compile(
-    r"make |python tools/|for domain|.*yaml_configs/|.*Helsinki-NLP|.*--cluster|torchrun |curl "
+    r"make |python -m tools|for domain|.*yaml_configs/|.*Helsinki-NLP|.*--cluster|torchrun |curl "
 )
 
 
@@ -53,7 +51,6 @@ def test_a_page_can_be_followed(page, backbones, berts, checkpoint, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.setattr(uvicorn.Server, "run", lambda *_: None)
-    monkeypatch.setattr("onmt_modular.recipes.decremental.models.onmt_train", train_here)
     write_samples(text, tmp_path)
     if "# law.yaml" not in text:  # it builds on the page that has this config
         (tmp_path / "runs").mkdir()
@@ -82,8 +79,9 @@ def test_the_readme_shows_a_real_translation():
 
 def test_every_training_option_is_documented():
     manual = "".join(path.read_text() for path in PAGES.values())
-    ours = {*options.TRAINING_OPTIONS, *training_options._ACCEPTED, *Recipe.option_names()}
-    wanted = (ours | MODEL_OPTIONS) - {"world_size", "word_vec_size", "tensorboard_log_dir"}
+    fixed = {*option_table.FIXED_OPTIONS, *option_table.FIXED_NEW_MODEL_OPTIONS}
+    wanted = option_table.ALL_OPTIONS.keys() - fixed
+    wanted -= {"world_size", "word_vec_size", "tensorboard_log_dir"}
     assert not [name for name in wanted if f"`{name}`" not in manual]
 
 

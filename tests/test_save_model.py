@@ -20,8 +20,8 @@ from helpers import (
 )
 
 from onmt_modular import ModularError
-from onmt_modular.plugin import train as training
-from onmt_modular.plugin.data import DataSection
+from onmt_modular.training import launch
+from onmt_modular.training.data_section import DataSection
 from onmt_modular.training.destination import sole_run
 from onmt_modular.weights.checkpoint import Checkpoint
 
@@ -112,7 +112,7 @@ def test_other_text_is_refused_before_the_backbone_loads(
     data = {"train": corpus(text, "train"), "valid": corpus(text, "valid")}
     folder.train(data=data)
     (text / f"{name}.tgt").write_text("cat " + (text / f"{name}.tgt").read_text())
-    monkeypatch.setattr(training, "start_fresh", None)
+    monkeypatch.setattr(launch, "start_fresh", None)
     assert f"differs in the text of '{name}'" in folder.refused(data=data)
 
 

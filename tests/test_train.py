@@ -26,7 +26,7 @@ from onmt_modular.nn.precision import has_onednn
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.encoder_cache import EncoderCache
 from onmt_modular.training.history import History
-from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
@@ -112,7 +112,7 @@ def test_training_moves_all_of_trans_and_none_of_the_backbone(backbones, family,
         return [v for module in modules for v in vars(module).values() if torch.is_tensor(v)]
 
     before = [tensor.clone() for tensor in frozen_tensors()]
-    trainer = Trainer(model, Recipe(), None)
+    trainer = Trainer(model, TrainingOptions(), None)
     for _ in range(3):
         trainer.step([examples], 0.01)
     assert len(before) > 30
@@ -208,7 +208,7 @@ def test_the_encoder_cache_does_not_change_the_result(train):
 def test_the_encoder_cache_keeps_to_its_budget(backbones):
     backbone = Backbone(backbones["t5"])
     model = ModularModel(backbone.weights, initial_trans(backbone.weights, 1, "identity"))
-    trainer, encoded = Trainer(model, Recipe(encoder_cache_mb=1), None), []
+    trainer, encoded = Trainer(model, TrainingOptions(encoder_cache_mb=1), None), []
     model.encoder.layers.register_forward_hook(lambda *call: encoded.append(call[2].nbytes))
     tokenizer = backbone.pipeline(Direction("en", "de")).tokenizer
     batches = [random_examples(tokenizer, [(99, 1)] * 32, seed) for seed in range(4)]

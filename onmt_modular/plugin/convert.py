@@ -1,4 +1,4 @@
-"""`onmt_release_model` and `onmt_average_models` on our checkpoints."""
+"""Run `onmt_release_model` and `onmt_average_models` on our checkpoints."""
 
 import os
 from argparse import ArgumentParser
@@ -16,6 +16,7 @@ from onmt_modular.zoo.catalog import ZooCatalog
 
 
 def release() -> None:
+    """Write a checkpoint without its optimizer state, or export it to CTranslate2."""
     parser = ArgumentParser()
     parser.add_argument("--model", "-m", required=True)
     parser.add_argument("--output", "-o", required=True)
@@ -30,6 +31,7 @@ def release() -> None:
 
 
 def average() -> None:
+    """Write the mean of several checkpoints' weights."""
     parser = ArgumentParser()
     parser.add_argument("-models", "-m", nargs="+", required=True)
     parser.add_argument("-output", "-o", required=True)

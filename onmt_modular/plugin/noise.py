@@ -1,20 +1,15 @@
-"""The registered transform for denoising pretraining."""
+"""Register `word_noise`, the transform of denoising pretraining, with OpenNMT-py."""
 
 import random
-from dataclasses import fields
 from typing import Any
 
 from onmt.transforms import Transform, register_transform
 
 from onmt_modular.errors import exit_on_error
-from onmt_modular.text.noise import BLANK, WordNoise
-
-NOISE = "word_noise"
-_HELP = {
-    "word_shuffle": "How many places a word may move.",
-    "word_drop": "The chance that a word is left out.",
-    "word_blank": f"The chance that a word becomes {BLANK}.",
-}
+from onmt_modular.plugin.parsing import add_option
+from onmt_modular.text.noise import BLANK
+from onmt_modular.training.option_table import NOISE_OPTIONS
+from onmt_modular.training.transforms import NOISE, Row, add_noise, word_noise
 
 
 @register_transform(name=NOISE)
@@ -24,9 +19,8 @@ class WordNoiseTransform(Transform):
     @classmethod
     def add_options(cls, parser: Any) -> None:
         group = parser.add_argument_group("Transform/Word noise")
-        for field in fields(WordNoise):
-            flags = (f"--{field.name}", f"-{field.name}")
-            group.add(*flags, type=field.type, default=field.default, help=_HELP[field.name])
+        for option in NOISE_OPTIONS.values():
+            add_option(group, option)
 
     @classmethod
     def get_specials(cls, opts: Any) -> tuple[list[str], list[str]]:
@@ -34,14 +28,10 @@ class WordNoiseTransform(Transform):
 
     def _parse_opts(self) -> None:
         with exit_on_error():
-            self._noise = WordNoise(**{name: getattr(self.opts, name) for name in _HELP})
+            self._noise = word_noise(vars(self.opts))
 
     def _set_seed(self, seed: int) -> None:
         random.seed(seed)
 
-    def apply(self, example: dict[str, Any], is_train: bool = False, **_: Any) -> dict[str, Any]:
-        if not is_train:
-            return example
-        pieces, (before, after) = example["src"], example.get("frame", (0, 0))
-        end = len(pieces) - after
-        return {**example, "src": pieces[:before] + self._noise(pieces[before:end]) + pieces[end:]}
+    def apply(self, example: Row, is_train: bool = False, **_: Any) -> Row:
+        return add_noise(self._noise, example) if is_train else example

@@ -1,4 +1,4 @@
-"""Parsing a command of OpenNMT-py's: telling our runs from stock ones, and refusing mistakes."""
+"""Parse a command of OpenNMT-py's: tell our runs from stock ones, and refuse mistakes."""
 
 import argparse
 import io
@@ -11,78 +11,127 @@ from pathlib import Path
 from typing import Any
 
 from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
+from onmt_modular.filtering.transforms import FILTERS
 from onmt_modular.formats.lines import read_lines
 from onmt_modular.formats.safe_yaml import load_yaml
-from onmt_modular.plugin.named_files import check_log_file
-from onmt_modular.plugin.options import (
+from onmt_modular.training.config import MISSPELLING_LIKENESS, check_launch_options, typed_options
+from onmt_modular.training.named_files import check_log_file
+from onmt_modular.training.option import Option
+from onmt_modular.training.option_table import (
+    ALL_OPTIONS,
     BERT_NAMES,
     BERT_TYPES,
-    COMMON_OPTIONS,
-    FILTERS,
     MODEL_TYPE,
-    OUR_CHOICES,
-    TOKENIZE,
-    TRAINING_OPTIONS,
 )
+from onmt_modular.training.transforms import TOKENIZE
 from onmt_modular.weights.checkpoint import is_checkpoint
 from onmt_modular.zoo.index import is_name
 
-Parsed = tuple[argparse.Namespace, list[str]]
+Parsed = tuple[argparse.Namespace, list[str]]  # the options, and the arguments that are none
+StockParse = Callable[[Any], Parsed]  # OpenNMT-py's own parsing, into the given namespace
+Actions = Mapping[str, Any]  # argparse's, by the name of their option
 
+_GROUP_TITLE = "onmt-modular"
 _UNSET = object()
 
 
 def names_our_model(name: str) -> bool:
-    """A checkpoint of ours, or what cannot be a stock one: a folder or a zoo name."""
+    """Return whether this is a checkpoint of ours, or a folder or zoo name, which stock lacks."""
     return is_checkpoint(name) if os.path.isfile(name) else os.path.isdir(name) or is_name(name)
 
 
-def parse(parser: Any, stock: Callable[[Any], Parsed], namespace: Any) -> Parsed:
-    """For a run of ours, `opt.chosen` holds the options that the user set, by name."""
-    actions = {action.dest: action for action in parser._actions}
-    if "learn_subwords" in actions and "train_steps" not in actions:
-        return _parse_for_vocabulary(parser, stock, actions, namespace)
-    if "train_steps" not in actions and "beam_size" not in actions:
+def parse(parser: Any, stock: StockParse, namespace: Any) -> Parsed:
+    """Parse the arguments. For a run of ours, `opt.chosen` holds the options that the user set."""
+    names = _actions(parser).keys()
+    is_training = "train_steps" in names
+    if "learn_subwords" in names and not is_training:
+        return _parse_for_vocabulary(parser, stock, namespace)
+    if not is_training and "beam_size" not in names:
         return stock(namespace)
-    training = "train_steps" in actions
-    if "encoding" not in actions:
-        group = parser.add_argument_group("onmt-modular")
-        for name, settings in (COMMON_OPTIONS | (TRAINING_OPTIONS if training else {})).items():
-            actions[name] = group.add_argument(f"--{name}", f"-{name}", **settings)
+    added = _add_our_options(parser, is_training)
+    actions = _actions(parser)
     _read_configs_once(parser)
-    with _as_ours(parser, actions):
-        # argparse fills in no default where the namespace already has a value.
-        unset = dict.fromkeys(actions.keys() - {"save_config"}, _UNSET)
-        probe, unknown = stock(argparse.Namespace(**unset))
-        chosen = {
-            name: value for name in unset if (value := getattr(probe, name, _UNSET)) is not _UNSET
-        }
+    with _relaxed(parser):
+        chosen, unknown = _chosen_and_unknown(stock, actions)
         if _is_ours(chosen):
-            keys = _config_keys(parser)
-            # argparse would take a misspelt key for an abbreviation, if an option starts so.
-            _refuse_unknown([*(key for key in keys if keys[key] is None), *unknown], actions)
-            flags = (action.dest for action in keys.values() if action.const is True)
-            chosen = dict.fromkeys(flags, False) | chosen  # `flag: false` adds no argument
+            chosen = _with_config_flags(parser, chosen, unknown)
             opt, _ = stock(namespace)
-            opt.chosen = chosen
             if opt.log_file:  # stock opens it before we take over
-                check_log_file(opt.log_file, chosen)
-                Path(opt.log_file).parent.mkdir(parents=True, exist_ok=True)
-                Path(opt.log_file).touch()
-            if training:
-                _settle_training(opt)
+                _prepare_log_file(opt.log_file, chosen)
+            chosen.pop("config", None)
+            opt.chosen = _for_training(opt, chosen) if is_training else chosen
             return opt, []
-    _refuse_ours_in_stock_run(chosen, unknown)
+    _refuse_ours_in_stock_run(chosen, unknown, added)
     _check_filter_options(chosen, unknown, actions)
     return stock(namespace)
 
 
-def _parse_for_vocabulary(
-    parser: Any, stock: Callable[[Any], Parsed], actions: Mapping[str, Any], namespace: Any
-) -> Parsed:
-    """Many users run `onmt_build_vocab` first out of habit."""
+def add_option(group: Any, option: Option) -> None:
+    """Add one of our declared options to a group of OpenNMT-py's parser."""
+    settings: dict[str, Any] = {"type": option.type, "choices": option.choices or None}
+    if option.type is bool:
+        settings = {"action": "store_true"}
+    flags = (f"--{option.name}", f"-{option.name}")
+    group.add_argument(*flags, default=option.default, help=option.help, **settings)
+
+
+def raise_parser_error(message: str) -> None:
+    """Replace `parser.error`, which would print 150 lines of usage and exit."""
+    raise ModularError(" ".join(message.split()))
+
+
+def _actions(parser: Any) -> dict[str, Any]:
+    return {action.dest: action for action in parser._actions}
+
+
+def _add_our_options(parser: Any, is_training: bool) -> list[str]:
+    """Add the options that OpenNMT-py lacks, once for each parser, and return their names."""
+    group = next((each for each in parser._action_groups if each.title == _GROUP_TITLE), None)
+    if group is None:
+        group = parser.add_argument_group(_GROUP_TITLE)
+        existing = _actions(parser)
+        for name in ALL_OPTIONS if is_training else ["encoding"]:
+            if name not in existing:
+                add_option(group, ALL_OPTIONS[name])
+    return [action.dest for action in group._group_actions]
+
+
+def _chosen_and_unknown(stock: StockParse, actions: Actions) -> tuple[dict[str, Any], list[str]]:
+    """Return the options that the user set, and the arguments that are no options."""
+    # argparse fills in no default where the namespace already has a value.
+    unset = dict.fromkeys(actions.keys() - {"save_config"}, _UNSET)
+    probe, unknown = stock(argparse.Namespace(**unset))
+    values = {name: getattr(probe, name, _UNSET) for name in unset}
+    return {name: value for name, value in values.items() if value is not _UNSET}, unknown
+
+
+def _with_config_flags(parser: Any, chosen: dict[str, Any], unknown: list[str]) -> dict[str, Any]:
+    """Refuse unknown keys, and add each `flag: false` of the config, which makes no argument."""
+    keys = _config_keys(parser)
+    # argparse would take a misspelt key for an abbreviation, if an option starts so.
+    unknown_keys = [key for key, action in keys.items() if action is None]
+    _refuse_unknown(unknown_keys + unknown, _actions(parser))
+    flags = [action.dest for action in keys.values() if action.const is True]
+    return dict.fromkeys(flags, False) | chosen
+
+
+def _prepare_log_file(log_file: str, chosen: Mapping[str, Any]) -> None:
+    check_log_file(log_file, chosen)
+    Path(log_file).parent.mkdir(parents=True, exist_ok=True)
+    Path(log_file).touch()
+
+
+def _for_training(opt: Any, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the typed options, and settle what `onmt_train` looks at before it hands over."""
+    opt.encoder_type = opt.decoder_type = MODEL_TYPE
+    check_launch_options(chosen, command="-m onmt.bin.train")
+    return typed_options(chosen)
+
+
+def _parse_for_vocabulary(parser: Any, stock: StockParse, namespace: Any) -> Parsed:
+    """Refuse `onmt_build_vocab` on a config of ours. Many users run it first, out of habit."""
     _read_configs_once(parser)
-    with _as_ours(parser, actions):
+    with _relaxed(parser):
         probe, _ = stock(argparse.Namespace())
     if not probe.src_vocab and _config_keys(parser).keys() & {"backbone", *BERT_NAMES}:
         raise ModularError("This model brings its own vocabulary. Go straight to onmt_train.")
@@ -90,7 +139,7 @@ def _parse_for_vocabulary(
 
 
 def _read_configs_once(parser: Any) -> None:
-    """As any other text file is read. A pipe would be empty for the second pass."""
+    """Read configs as any other text file, and only once: a pipe is empty the second time."""
 
     @cache
     def text_of(path: str) -> str:
@@ -110,29 +159,27 @@ def _is_ours(chosen: Mapping[str, Any]) -> bool:
 
 
 @contextmanager
-def _as_ours(parser: Any, actions: Mapping[str, Any]) -> Iterator[None]:
-    """No vocabulary required, a few more choices, and errors without 150 lines of usage."""
-    changes: list[tuple[Any, str, Any]] = [(parser, "error", _raise)]
-    for name in actions.keys() & {"src_vocab", "save_data"}:
-        changes.append((actions[name], "required", False))
-    for name in OUR_CHOICES.keys() & actions.keys():
-        changes.append((actions[name], "choices", [*actions[name].choices, *OUR_CHOICES[name]]))
+def _relaxed(parser: Any) -> Iterator[None]:
+    """Let the parser take our configs: no vocabulary required, our choices, and short errors."""
+    changes: list[tuple[Any, str, Any]] = [(parser, "error", raise_parser_error)]
+    for name, action in _actions(parser).items():
+        if name in ("src_vocab", "save_data"):
+            changes.append((action, "required", False))
+        if name in ALL_OPTIONS and action.choices:
+            choices = dict.fromkeys([*action.choices, *ALL_OPTIONS[name].choices])
+            changes.append((action, "choices", list(choices)))
     before = [(owner, field, getattr(owner, field)) for owner, field, _ in changes]
     try:
-        for change in changes:
-            setattr(*change)
+        for owner, field, value in changes:
+            setattr(owner, field, value)
         yield
     finally:
-        for change in before:
-            setattr(*change)
-
-
-def _raise(message: str) -> None:
-    raise ModularError(" ".join(message.split()))
+        for owner, field, value in before:
+            setattr(owner, field, value)
 
 
 def _config_keys(parser: Any) -> dict[str, Any]:
-    """Each key of the config file, with its action or None."""
+    """Return each key of the config file, with its action, or None if it is unknown."""
     sources = parser.get_source_to_settings_dict().items()
     in_files = (settings for source, settings in sources if source.startswith("config_file"))
     return {key: action for settings in in_files for key, (action, _) in settings.items()}
@@ -142,56 +189,44 @@ def _key(argument: str) -> str:
     return argument.lstrip("-").partition("=")[0]
 
 
-def _refuse_unknown(unknown: list[str], actions: Mapping[str, Any]) -> None:
+def _refuse_unknown(unknown: list[str], actions: Actions) -> None:
     if unknown:
         key = _key(unknown[0])
         known = {_key(flag) for action in actions.values() for flag in action.option_strings}
         raise ModularError(f"`{key}` is not an option.{did_you_mean(key, known)}")
 
 
-def _refuse_ours_in_stock_run(chosen: Mapping[str, Any], unknown: list[str]) -> None:
+def _refuse_ours_in_stock_run(
+    chosen: Mapping[str, Any], unknown: list[str], our_options: list[str]
+) -> None:
     for key in map(_key, unknown):
         if "src_vocab" not in chosen and (hint := did_you_mean(key, ["backbone"])):
             raise ModularError(f"`{key}` is not an option.{hint}")
-    ours = [f"`{name}`" for name in (*TRAINING_OPTIONS, *COMMON_OPTIONS) if name in chosen]
-    types = (chosen.get("encoder_type"), chosen.get("decoder_type"))
-    ours += [
-        f"The {kind} encoder or decoder"
-        for kind in (MODEL_TYPE, *BERT_TYPES.values())
-        if kind in types
-    ]
-    listed = TOKENIZE in chosen.get("transforms", ()) or TOKENIZE in chosen.get("data", "")
-    ours += [f"The transform {TOKENIZE}"] * listed
+    ours = [f"`{name}`" for name in our_options if name in chosen]
+    for kind in (MODEL_TYPE, *BERT_TYPES.values()):
+        if kind in (chosen.get("encoder_type"), chosen.get("decoder_type")):
+            ours.append(f"The {kind} encoder or decoder")
+    if TOKENIZE in chosen.get("transforms", ()) or TOKENIZE in chosen.get("data", ""):
+        ours.append(f"The transform {TOKENIZE}")
     if ours:
         raise ModularError(f"{ours[0]} applies only to a model with a `backbone` or BERTs.")
 
 
-def _check_filter_options(
-    chosen: Mapping[str, Any], unknown: list[str], actions: Mapping[str, Any]
-) -> None:
-    """Stock would ignore them. Its other unknown keys may be meant for onmt_build_vocab."""
+def _check_filter_options(chosen: Mapping[str, Any], unknown: list[str], actions: Actions) -> None:
+    """In a stock run, refuse a filter's misspelt options, and its options without the filter.
+
+    Other unknown keys are left alone, since they may be meant for `onmt_build_vocab`.
+    """
     listed = f"{chosen.get('transforms')} {chosen.get('data')}"
     for name in FILTERS:
         prefix = name.removesuffix("filter")
         if re.search(rf"(?<![\w/.]){name}(?![\w/.])", listed):
             own = [key for key in actions if key.startswith(prefix)]
-            keys = map(_key, unknown)
-            meant = [key for key in keys if key.startswith(prefix) or did_you_mean(key, own, 0.8)]
-            _refuse_unknown(meant, actions)
+            misspelt = [
+                key
+                for key in map(_key, unknown)
+                if key.startswith(prefix) or did_you_mean(key, own, MISSPELLING_LIKENESS)
+            ]
+            _refuse_unknown(misspelt, actions)
         elif key := next((key for key in chosen if key.startswith(prefix)), None):
             raise ModularError(f"`{key}` needs {name} among the `transforms`.")
-
-
-def _settle_training(opt: Any) -> None:
-    """What `onmt_train` looks at before it hands over to us."""
-    opt.encoder_type = opt.decoder_type = MODEL_TYPE
-    if opt.world_size != 1:  # stock's launcher exits with 0 when its workers fail
-        raise ModularError(
-            f"`world_size: {opt.world_size}` needs torchrun. Remove it, and run: "
-            f"torchrun --nproc-per-node {opt.world_size} -m onmt.bin.train -config CONFIG"
-        )
-    if opt.gpu_ranks not in ([], [0]):
-        raise ModularError("Set `gpu_ranks: [0]`, and choose the GPU with CUDA_VISIBLE_DEVICES.")
-    for name in ("dropout", "attention_dropout", "accum_count", "dropout_steps", "accum_steps"):
-        if len(getattr(opt, name)) != 1:
-            raise ModularError(f"With a `backbone`, `{name}` takes one value, not a schedule.")

@@ -1,7 +1,7 @@
-"""The corpora of a stock model that uses a memory or a transform of ours, read by our reader."""
+"""Read a stock model's corpora with our reader, if it uses a memory or a transform of ours."""
 
 import hashlib
-from collections import Counter
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
@@ -12,20 +12,21 @@ import yaml
 from onmt.constants import ModelTask
 
 from onmt_modular.errors import ModularError, did_you_mean
+from onmt_modular.filtering.transforms import apply_filters, without_filters
 from onmt_modular.formats.lines import read_lines
 from onmt_modular.formats.memories import is_memory, may_be_lines, member_files, members_sha256
-from onmt_modular.plugin.corpora import corpus_files, report_pairs
-from onmt_modular.plugin.filters import filtered, without_filters
-from onmt_modular.plugin.noise import NOISE
-from onmt_modular.plugin.options import FILTERS, TOKENIZE
 from onmt_modular.storage import atomic_writes, locked_folder
 from onmt_modular.text.normalizing import clean
-from onmt_modular.training.corpus import VALID, CorpusFiles
+from onmt_modular.training.config import MISSPELLING_LIKENESS
+from onmt_modular.training.corpus import VALID, CorpusFiles, report_pairs
+from onmt_modular.training.data_section import OUR_TRANSFORMS
+
+logger = logging.getLogger("onmt")
 
 _PATHS = ("path_src", "path_tgt", "path_align")
-_READER = 2  # raised whenever a file gives other pairs, so that older copies are not used
-_OURS = {*FILTERS, NOISE, TOKENIZE}
-# Stock fails on the mark that parts features, and its BLEU splits a reference at these breaks.
+_READER_VERSION = 2  # raised whenever a file gives other pairs, so that older copies are not used
+_OURS = set(OUR_TRANSFORMS)
+# Stock fails on its own feature separator in text, and its BLEU splits a reference at these breaks.
 _NO_FEATURES = {0xFFE8: "│"}
 _NO_BREAKS = dict.fromkeys(map(ord, "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
 
@@ -33,8 +34,10 @@ _NO_BREAKS = dict.fromkeys(map(ord, "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
 @contextmanager
 def memories_as_files(opt: Any) -> Iterator[None]:
     """Show stock's check of `data` one member of each folder, glob or list: it knows only files."""
-    section, named = yaml.safe_load(opt.data), {}
-    for name, entry in section.items() if isinstance(section, dict) else ():
+    section = yaml.safe_load(opt.data)
+    entries = section if isinstance(section, dict) else {}
+    named = {}
+    for name, entry in entries.items():
         paths = entry.get("path_src", "") if isinstance(entry, dict) else ""
         is_alone = paths and entry.get("path_tgt") in (None, "None", paths)
         if is_alone and is_memory(paths) and (files := member_files(paths)) != [paths]:
@@ -54,12 +57,18 @@ def hand_over(opt: Any) -> None:
         return
     for name, entry in opt.data.items():
         for key in entry.keys() - {*_PATHS, "path_txt", "weight", "transforms", "encoding"}:
-            if hint := did_you_mean(str(key), [*_PATHS, "weight", "transforms"], 0.8):
+            known = [*_PATHS, "weight", "transforms"]
+            if hint := did_you_mean(str(key), known, MISSPELLING_LIKENESS):
                 raise ModularError(f"The corpus '{name}' has the unknown key `{key}`.{hint}")
         if is_memory(entry.get("path_src") or "") and opt.data_task != ModelTask.SEQ2SEQ:
             opt.data_task = getattr(opt, "model_task", ModelTask.SEQ2SEQ)
-        kept = filtered(name, entry, opt)
-        opt.data[name] = kept | (_plain_copy(name, kept, opt) if kept.get("path_src") else {})
+        if name == VALID:
+            kept = {**entry, "transforms": without_filters(entry["transforms"])}
+        else:
+            kept = apply_filters(name, entry, vars(opt), logger.info)
+        if kept.get("path_src"):
+            kept |= _plain_copy(name, kept, opt)
+        opt.data[name] = kept
     opt.transforms = without_filters(opt.transforms)
 
 
@@ -73,7 +82,7 @@ def _names_memory(entry: Mapping[str, Any], opt: Any) -> bool:
 
 
 def _model_task(opt: Any) -> str:
-    """`onmt_build_vocab` does not parse `model_task`, though it shares the training config."""
+    """Return `model_task`, which `onmt_build_vocab` does not parse from the shared config."""
     if hasattr(opt, "model_task"):
         return str(opt.model_task)
     config = yaml.safe_load("\n".join(read_lines(opt.config))) if opt.config else None
@@ -81,39 +90,52 @@ def _model_task(opt: Any) -> str:
 
 
 def keeps_vocabulary(opt: Any, checkpoint: Any) -> bool:
-    """Whether `train_from` meets a transform of ours, now or in the earlier run."""
+    """Return whether this run, or the one in `train_from`, uses a transform of ours."""
     earlier = getattr(checkpoint.get("opt"), "_all_transform", ())
     return not opt.update_vocab and not _OURS.isdisjoint({*opt._all_transform, *earlier})
 
 
 def _plain_copy(name: str, entry: Mapping[str, Any], opt: Any) -> dict[str, str]:
-    """As UTF-8, without the pairs that have an empty side. It is named by what it is made from."""
-    given, files = {key: entry[key] for key in _PATHS if entry[key]}, corpus_files(name, entry, opt)
-    swaps = ({} if opt.n_src_feats else _NO_FEATURES) | (_NO_BREAKS if name == VALID else {})
-    facts = (*map(members_sha256, given.values()), files.encoding, files.languages, swaps, _READER)
+    """Copy a corpus as UTF-8, without the pairs that have an empty side, and return the paths.
+
+    The copy is named by a hash of what it is made from, so a later run finds it again.
+    """
+    paths = {key: entry[key] for key in _PATHS if entry[key]}
+    files = CorpusFiles.of_entry(name, entry, vars(opt))
+    replacements: dict[int, str] = {}
+    if not opt.n_src_feats:
+        replacements |= _NO_FEATURES
+    if name == VALID:
+        replacements |= _NO_BREAKS
+    hashes = [members_sha256(path) for path in paths.values()]
+    facts = (*hashes, files.encoding, files.languages, replacements, _READER_VERSION)
     stem = hashlib.sha256(repr((facts, opt.skip_empty_level)).encode()).hexdigest()[:16]
     folder = Path(f"{opt.save_data or opt.save_model}.corpora")
-    copies = {key: folder / f"{stem}.{key.removeprefix('path_')}" for key in given}
+    copies = {key: folder / f"{stem}.{key.removeprefix('path_')}" for key in paths}
     with locked_folder(folder):
         if not all(map(Path.is_file, copies.values())):
             with atomic_writes(list(copies.values())) as drafts:
-                report_pairs(name, *_write(files, given.get("path_align"), drafts, swaps), opt)
+                written, skipped = _write(files, paths.get("path_align"), drafts, replacements)
+                report_pairs(name, written, skipped, opt.skip_empty_level)
     return {key: str(path) for key, path in copies.items()}
 
 
 def _write(
-    files: CorpusFiles, alignments: str | None, drafts: list[Path], swaps: dict[int, str]
+    files: CorpusFiles, alignments: str | None, drafts: list[Path], replacements: dict[int, str]
 ) -> tuple[int, int]:
-    """How many pairs were written, and how many skipped."""
-    counts = Counter[bool]()
+    """Write both sides and any alignments, and return the numbers of pairs written and skipped."""
+    written = skipped = 0
     with ExitStack() as stack:
         writers = [stack.enter_context(open(draft, "wb")) for draft in drafts]
         for pair, links in zip_longest(files.rows(), read_lines(alignments) if alignments else ()):
             if pair is None or (alignments and links is None):
                 raise ModularError(f"{alignments} needs a line for each pair of {files.source}.")
-            counts[has_text := all(map(clean, pair))] += 1
-            for writer, line in zip(writers if has_text else (), [*pair, links], strict=False):
-                writer.write(f"{line.translate(swaps)}\n".encode())
-    if not counts[True]:
-        raise files.emptiness()
-    return counts[True], counts[False]
+            if not all(map(clean, pair)):
+                skipped += 1
+                continue
+            written += 1
+            for writer, line in zip(writers, [*pair, links], strict=False):
+                writer.write(f"{line.translate(replacements)}\n".encode())
+    if not written:
+        raise files.empty_error()
+    return written, skipped

@@ -1,4 +1,4 @@
-"""The registered transform that protects spans and applies a backbone's own tokenizer."""
+"""Register `backbone_tokenize`, which applies a backbone's own tokenizer, with OpenNMT-py."""
 
 from functools import cached_property
 from typing import Any
@@ -6,25 +6,25 @@ from typing import Any
 from onmt.transforms import Transform, register_transform
 
 from onmt_modular.errors import ModularError, exit_on_error
-from onmt_modular.plugin.options import TOKENIZE
+from onmt_modular.plugin.parsing import add_option
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.training.option_table import RUN_OPTIONS
+from onmt_modular.training.transforms import TOKENIZE, Row, tokenize_row
 from onmt_modular.zoo.backbones import find_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 
 
 @register_transform(name=TOKENIZE)
 class BackboneTokenize(Transform):
-    """`backbone` implies it, last or before the noise. List it to run others on pieces."""
+    """Replaces inline codes with placeholders, and splits both sides into the backbone's pieces.
+
+    `backbone` implies it, last or before the noise. List it to run other transforms on pieces.
+    """
 
     @classmethod
     def add_options(cls, parser: Any) -> None:
-        parser.add_argument_group("Transform/Backbone").add(
-            "--backbone",
-            "-backbone",
-            help="Hub name, zoo name, folder or checkpoint of Enc and Dec, or random for new "
-            "ones. For a trained module: where its backbone is now.",
-        )
+        add_option(parser.add_argument_group("Transform/Backbone"), RUN_OPTIONS["backbone"])
 
     @classmethod
     def _validate_options(cls, opts: Any) -> None:
@@ -38,13 +38,5 @@ class BackboneTokenize(Transform):
             Direction(self.opts.src_lang, self.opts.tgt_lang)
         )
 
-    def apply(self, example: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any] | None:
-        pair = self.pipeline.encode_pair(" ".join(example["src"]), " ".join(example["tgt"]))
-        if pair is None:
-            return None
-        tokenizer = self.pipeline.tokenizer
-        frame = (
-            len(tokenizer.settings.source_prefix),
-            len(tokenizer.source_suffix),
-        )  # kept from noise
-        return {**example, "src": pair[0], "tgt": pair[1], "frame": frame}
+    def apply(self, example: Row, *_: Any, **__: Any) -> Row | None:
+        return tokenize_row(self.pipeline, example)

@@ -3,7 +3,6 @@
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from sacrebleu.metrics import BLEU
 
@@ -11,19 +10,21 @@ from onmt_modular.export.composing import export_model
 from onmt_modular.filtering.domain import filter_domain
 from onmt_modular.filtering.report import FilterResult
 from onmt_modular.formats.lines import line_writer, read_lines
-from onmt_modular.recipes.launching import onmt_train
+from onmt_modular.recipes.train import train
 from onmt_modular.translation.translator import Translator
 from onmt_modular.weights.checkpoint import Checkpoint
 
 SAMPLE = Path(__file__).parent / "sample"
-_SHOWN = 4
+_EXAMPLES_SHOWN = 4
 
 
 @dataclass(frozen=True)
 class DemoResult:
+    """What the filter kept, and the test lines as translated before and after training."""
+
     pool: int
     kept: int
-    on_topic: int
+    on_topic: int  # of the kept pairs
     sources: list[str]
     references: list[str]
     before: list[str]
@@ -37,7 +38,7 @@ class DemoResult:
         labels = ("source", "before", "after", "reference")
         examples = [
             "\n".join(f"{label:>10}  {text}" for label, text in zip(labels, row, strict=True))
-            for row in list(rows)[:_SHOWN]
+            for row in list(rows)[:_EXAMPLES_SHOWN]
         ]
         summary = (
             f"The domain filter kept {self.kept} of {self.pool} mixed pairs, "
@@ -49,6 +50,7 @@ class DemoResult:
 
 
 def run_demo(backbone: str = "google-t5/t5-small", steps: int = 100) -> DemoResult:
+    """Run the demo in a temporary folder."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         filtered = _filter(folder)
@@ -57,13 +59,18 @@ def run_demo(backbone: str = "google-t5/t5-small", steps: int = 100) -> DemoResu
         bare = folder / "bare.pt"
         Checkpoint(replace(Checkpoint.load(checkpoint).module, trans={})).save(bare)
         sources = list(read_lines(SAMPLE / "test.en"))
-        translations = []
-        for model in (bare, checkpoint):
-            export_model(model, model.with_suffix(""))
-            translations.append(Translator(model.with_suffix("")).translate(sources))
-    on_topic = sum(map(set(read_lines(SAMPLE / "train.en")).__contains__, kept))
+        before = _export_and_translate(bare, sources)
+        after = _export_and_translate(checkpoint, sources)
+    beekeeping = set(read_lines(SAMPLE / "train.en"))
+    on_topic = sum(line in beekeeping for line in kept)
     references = list(read_lines(SAMPLE / "test.de"))
-    return DemoResult(filtered.pairs, len(kept), on_topic, sources, references, *translations)
+    return DemoResult(filtered.pairs, len(kept), on_topic, sources, references, before, after)
+
+
+def _export_and_translate(checkpoint: Path, sources: list[str]) -> list[str]:
+    exported = checkpoint.with_suffix("")
+    export_model(checkpoint, exported)
+    return Translator(exported).translate(sources)
 
 
 def _filter(folder: Path) -> FilterResult:
@@ -72,26 +79,28 @@ def _filter(folder: Path) -> FilterResult:
         with line_writer(folder / f"pool.{side}") as pool:
             for part in ("other", "train"):
                 pool.write(read_lines(SAMPLE / f"{part}.{side}"))
-    likes: dict[str, Any] = {"like_src": SAMPLE / "valid.en", "like_tgt": SAMPLE / "valid.de"}
-    return filter_domain(folder / "pool.en", folder / "pool.de", folder / "filtered", **likes)
+    return filter_domain(
+        folder / "pool.en",
+        folder / "pool.de",
+        folder / "filtered",
+        like_src=SAMPLE / "valid.en",
+        like_tgt=SAMPLE / "valid.de",
+    )
 
 
 def _train(folder: Path, filtered: FilterResult, backbone: str, steps: int) -> Path:
-    def corpus(source: Path, target: Path) -> dict[str, str]:
-        return {"path_src": str(source), "path_tgt": str(target)}
-
+    """Train a module on the kept pairs, and return its checkpoint."""
     config = {
         "backbone": backbone,
         "src_lang": "en",
         "tgt_lang": "de",
         "data": {
-            "beekeeping": corpus(filtered.source, filtered.target),
-            "valid": corpus(SAMPLE / "valid.en", SAMPLE / "valid.de"),
+            "beekeeping": {"path_src": filtered.source, "path_tgt": filtered.target},
+            "valid": {"path_src": SAMPLE / "valid.en", "path_tgt": SAMPLE / "valid.de"},
         },
-        "save_model": str(folder / "beekeeping"),
+        "save_model": folder / "beekeeping",
         "train_steps": steps,
         "batch_size": 512,
         "report_every": 20,
     }
-    onmt_train(config, folder / "demo.yaml")
-    return folder / f"beekeeping_step_{steps}.pt"
+    return train(config).last

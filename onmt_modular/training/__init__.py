@@ -1,1 +1,1 @@
-"""Batches, the training loop and its checkpoints."""
+"""Training: options, corpora, the loop and its checkpoints. `launch.py` ties them together."""

@@ -5,6 +5,7 @@ buckets, which are transformed and tokenised together and then cut into batches.
 computes the same stream and takes its own batches, so a position means the same on any number.
 """
 
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,11 +26,13 @@ Prepare = Callable[[str, list[Pair]], list[Example]]
 
 @dataclass(frozen=True)
 class BatchSize:
+    """The most that a batch may hold. Tokens are those of each pair's longer side."""
+
     size: int
     unit: Literal["tokens", "sents"]
 
     def cut(self, examples: Sequence[Example]) -> list[list[Example]]:
-        """Keep the order. Batches come out of like size, with no small one left at the end."""
+        """Cut examples, in order, into batches of like size, with no small one at the end."""
         costs = [example_size(example) if self.unit == "tokens" else 1 for example in examples]
         remaining = sum(costs)
         batches: list[list[Example]] = []
@@ -37,7 +40,9 @@ class BatchSize:
         for example, cost in zip(examples, costs, strict=True):
             if filled >= goal or filled + cost > self.size:
                 batches.append([])
-                filled, goal = 0, -(-remaining // -(-remaining // self.size))
+                batches_left = math.ceil(remaining / self.size)
+                goal = math.ceil(remaining / batches_left)
+                filled = 0
             batches[-1].append(example)
             filled += cost
             remaining -= cost
@@ -46,11 +51,15 @@ class BatchSize:
 
 @dataclass(frozen=True)
 class Position:
+    """The next batch of a stream: its bucket, and its number within that."""
+
     bucket: int = 0
     batch: int = 0
 
 
 class BatchStream:
+    """Draws batches from the corpora, starting at `position`."""
+
     def __init__(
         self,
         corpora: Sequence[Corpus],
@@ -65,40 +74,47 @@ class BatchStream:
         self._seed = seed
         self._pairs = sum(map(len, corpora))
         # Buckets divide an epoch evenly, so that none holds the end of one and the next's start.
-        self._buckets_per_epoch = -(-self._pairs // bucket_size)
+        self._buckets_per_epoch = math.ceil(self._pairs / bucket_size)
         self._weights = np.array([corpus.files.weight for corpus in corpora])
+        # For each corpus, its current pass and the order of its pairs in that pass.
         self._orders: dict[int, tuple[int, NDArray[np.int64]]] = {}
         self._batches = self._generate()
-        self._latest: tuple[int, list[Example]] = (-1, [])
+        self._cached_bucket: tuple[int, list[Example]] = (-1, [])
 
     @property
     def epoch(self) -> int:
-        """Counted from 0. An epoch is as many pairs as the corpora hold together."""
+        """The epoch, counted from 0. One is as many pairs as the corpora hold together."""
         return self.position.bucket // self._buckets_per_epoch
 
     def take(self, per_rank: int, rank: int = 0, world_size: int = 1) -> list[list[Example]]:
-        """This global rank's share of the next `per_rank * world_size` batches."""
+        """Return this global rank's share of the next `per_rank * world_size` batches."""
         return list(islice(self._batches, per_rank * world_size))[rank::world_size]
 
     def bucket(self, number: int) -> list[Example]:
-        if self._latest[0] != number:
-            self._latest = number, self._prepared(number)
-        return self._latest[1]
+        """Return a bucket's examples, transformed and shuffled."""
+        if self._cached_bucket[0] != number:
+            self._cached_bucket = number, self._prepared(number)
+        return self._cached_bucket[1]
 
     def _prepared(self, number: int) -> list[Example]:
-        start, end = (self._drawn_before(bucket) for bucket in (number, number + 1))
+        start, end = self._drawn_before(number), self._drawn_before(number + 1)
         shuffler = random.Random(f"{self._seed} {number}")
+        # Transforms draw from the global random states.
         random.seed(shuffler.random())
         np.random.seed(shuffler.getrandbits(32))
         examples: list[Example] = []
-        for which, corpus in enumerate(self._corpora):
-            pairs = [corpus[self._index(which, draw)] for draw in range(start[which], end[which])]
+        for corpus_number, corpus in enumerate(self._corpora):
+            pairs = [
+                corpus[self._index(corpus_number, draw)]
+                for draw in range(start[corpus_number], end[corpus_number])
+            ]
             examples += self._prepare(corpus.files.name, pairs)
         shuffler.shuffle(examples)
         return examples
 
     def _generate(self) -> Iterator[list[Example]]:
-        first, empty_buckets = self.position, 0
+        first = self.position
+        empty_buckets = 0  # in a row
         for number in count(first.bucket):
             batches = self._batch_size.cut(self.bucket(number))
             empty_buckets = 0 if batches else empty_buckets + 1
@@ -109,17 +125,21 @@ class BatchStream:
                 yield batches[index]
 
     def _drawn_before(self, bucket: int) -> list[int]:
-        """How many pairs each corpus has given to earlier buckets."""
+        """Return how many pairs each corpus has given to earlier buckets.
+
+        The corpora take turns, and in each round a corpus gives as many pairs as its weight.
+        """
         total = bucket * self._pairs // self._buckets_per_epoch
         rounds, rest = divmod(total, int(self._weights.sum()))
         turn_starts = np.cumsum(self._weights) - self._weights
         drawn = rounds * self._weights + np.clip(rest - turn_starts, 0, self._weights)
         return [int(number) for number in drawn]
 
-    def _index(self, which: int, draw: int) -> int:
-        size = len(self._corpora[which])
-        sweep, offset = divmod(draw, size)
-        if which not in self._orders or self._orders[which][0] != sweep:
-            generator = np.random.default_rng([self._seed, which, sweep])
-            self._orders[which] = (sweep, generator.permutation(size))
-        return int(self._orders[which][1][offset])
+    def _index(self, corpus_number: int, draw: int) -> int:
+        """Return the number of the pair that a corpus gives at its `draw`th draw."""
+        size = len(self._corpora[corpus_number])
+        pass_number, offset = divmod(draw, size)
+        if corpus_number not in self._orders or self._orders[corpus_number][0] != pass_number:
+            generator = np.random.default_rng([self._seed, corpus_number, pass_number])
+            self._orders[corpus_number] = (pass_number, generator.permutation(size))
+        return int(self._orders[corpus_number][1][offset])

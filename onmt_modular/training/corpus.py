@@ -1,24 +1,34 @@
-"""A corpus, checked once and then read in any order from a scratch file."""
+"""A training corpus: checked once, and then read in any order from a temporary file."""
 
 import hashlib
-import tempfile
-import weakref
-from array import array
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os.path import abspath
+from typing import Any
 
 from onmt_modular.errors import ModularError
+from onmt_modular.formats.indexed_lines import IndexedLines
 from onmt_modular.formats.lines import Pair, read_lines, read_pairs
-from onmt_modular.formats.memories import UNKNOWN, Languages, describe, one_side, pair_files
-from onmt_modular.storage import errors_naming
+from onmt_modular.formats.memories import (
+    UNKNOWN,
+    Languages,
+    as_strings,
+    describe,
+    one_side,
+    pair_files,
+)
 from onmt_modular.text.normalizing import clean
 
-VALID = "valid"
+logger = logging.getLogger("onmt")
+
+VALID = "valid"  # the name of the corpus that is scored, and never trained on
 
 
 @dataclass(frozen=True)
 class CorpusFiles:
+    """Where a corpus is, and how to read it. Checkpoints store these fields by name."""
+
     name: str
     source: str | list[str]
     target: str | list[str] | None  # None for text to denoise, which is its own target
@@ -27,18 +37,40 @@ class CorpusFiles:
     language: str | None = None  # of text to denoise
     languages: Languages = UNKNOWN  # to take from a translation memory
 
-    def absolute(self) -> "CorpusFiles":
-        return replace(
-            self, source=_absolute(self.source), target=self.target and _absolute(self.target)
+    @classmethod
+    def of_entry(
+        cls, name: str, entry: Mapping[str, Any], config: Mapping[str, Any]
+    ) -> "CorpusFiles":
+        """Read a corpus's entry in `data`. `config` holds the run's top-level options."""
+        weight = entry.get("weight", 1)
+        if type(weight) is not int or weight < 1:
+            raise ModularError(
+                f"The corpus '{name}' has `weight: {weight}`. A weight is a whole number from 1; "
+                "for half as much of one corpus, give the others 2."
+            )
+        return cls(
+            name,
+            source=as_strings(entry["path_src"]),
+            target=entry.get("path_tgt"),
+            weight=weight,
+            encoding=entry.get("encoding") or config.get("encoding") or "utf-8",
+            language=entry.get("lang"),
+            languages=(config.get("src_lang") or None, config.get("tgt_lang") or None),
         )
 
+    def absolute(self) -> "CorpusFiles":
+        target = _absolute(self.target) if self.target else self.target
+        return replace(self, source=_absolute(self.source), target=target)
+
     def rows(self) -> Iterator[tuple[str, ...]]:
+        """Yield each source with its target, or alone if it is text to denoise."""
         if self.target is None:
             text = one_side(self.source, 0, (self.language, None))
             return zip(read_lines(text, self.encoding))
-        return read_pairs(*pair_files(self.source, self.target, self.languages), self.encoding)
+        source, target = pair_files(self.source, self.target, self.languages)
+        return read_pairs(source, target, self.encoding)
 
-    def emptiness(self) -> ModularError:
+    def empty_error(self) -> ModularError:
         source = describe(self.source)
         if self.target is None:
             reason = f"{source} holds no text"
@@ -54,41 +86,46 @@ def _absolute(paths: str | list[str]) -> str | list[str]:
 
 
 class Corpus:
-    """Memory holds eight bytes a pair; the text stays on disk."""
+    """The cleaned pairs that have text on both sides, by number. The text stays on disk."""
 
     def __init__(self, files: CorpusFiles) -> None:
         self.files = files
         self.empty_pairs = 0
-        self._ends = array("q", [0])
-        self._records = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._records.raw.close)
-        with errors_naming(tempfile.gettempdir()):
-            self.sha256 = self._write_records()
+        self._lines_per_pair = 1 if files.target is None else 2
+        digest = hashlib.sha256()
+        self._lines = IndexedLines.temporary(self._cleaned_lines(digest))
+        self.sha256 = digest.hexdigest()
         if not len(self):
-            raise files.emptiness()
+            raise files.empty_error()
 
     def __len__(self) -> int:
-        return len(self._ends) - 1
+        return len(self._lines) // self._lines_per_pair
 
     def __getitem__(self, index: int) -> Pair:
-        start = self._records.raw.seek(self._ends[index])
-        record = self._records.raw.read(self._ends[index + 1] - start)
-        source, _, target = record.decode().partition("\n")
-        return source, target or source
+        start = index * self._lines_per_pair
+        lines = self._lines.strings(range(start, start + self._lines_per_pair))
+        return lines[0], lines[-1]
 
-    def _write_records(self) -> str:
-        digest = hashlib.sha256()
-        for lines in self.files.rows():
-            pair = [clean(line) for line in lines]
-            if not all(pair):
+    def _cleaned_lines(self, digest: Any) -> Iterator[str]:
+        for row in self.files.rows():
+            lines = [clean(line) for line in row]
+            if all(lines):
+                digest.update("\n".join(lines).encode())
+                yield from lines
+            else:
                 self.empty_pairs += 1
-                continue
-            record = "\n".join(pair).encode()
-            digest.update(record)
-            self._ends.append(self._ends[-1] + self._records.write(record))
-        self._records.flush()
-        return digest.hexdigest()
 
 
 def for_training(corpora: Iterable[Corpus]) -> list[Corpus]:
+    """Return the corpora other than `valid`."""
     return [corpus for corpus in corpora if corpus.files.name != VALID]
+
+
+def report_pairs(name: str, pairs: int, empty_pairs: int, skip_empty_level: str) -> None:
+    """Log a corpus's size, or refuse its empty pairs if `skip_empty_level` says so."""
+    message = f"Corpus '{name}': {pairs:,} pairs"
+    if empty_pairs and skip_empty_level != "silent":
+        message += f", and {empty_pairs:,} skipped for an empty side"
+        if skip_empty_level == "error":
+            raise ModularError(f"{message}, which `skip_empty_level: error` forbids.")
+    logger.info(f"{message}.")

@@ -1,4 +1,4 @@
-"""A run's `save_model`: one run at a time, resumed if it is the same, and replaced only if told."""
+"""Guard a `save_model`: one run at a time, resumed if it is the same, and replaced only if told."""
 
 import logging
 import os
@@ -53,28 +53,41 @@ def sole_run(save_model: str) -> Iterator[None]:
 
 
 class Destination:
-    """Only the first process writes, so only its view of the files counts."""
+    """The files of a `save_model`: which to resume from, to keep and to replace.
+
+    Only the first process writes, so only its view of the files counts.
+    """
 
     def __init__(
         self, save_model: str, overwrite: bool, inputs: Iterable[str], continued_step: int
     ) -> None:
-        """`continued_step` is that of `train_from`, if this `save_model` holds its run."""
+        """`inputs` are files that the run needs, and so never replaces.
+
+        `continued_step` is the step of `train_from` if this `save_model` holds its run, else 0.
+        """
         self.save_model, self._overwrite = save_model, overwrite
         self.has_history = continued_step > 0  # whether a stored best step is a file here
         self.own_steps: list[int] = []  # of this run's checkpoints, from before it was stopped
         self._inputs = {Path(path).resolve() for path in inputs}
         self._files = [file for file in saved_files(save_model) if file.step > continued_step]
-        self._stale: list[Path] = []
-        self._vocabulary_path, self._vocabulary = Path(f"{save_model}.spm"), b""
+        self._stale: list[Path] = []  # to delete once the first checkpoint is saved
+        self._vocabulary_path = Path(f"{save_model}.spm")
+        self._vocabulary = b""  # until it is written
         self._state: dict[str, Any] = {}
         self._digest = ""
 
     def earlier_seed(self) -> int | None:
         """Return the seed of the run that the same command would resume, or find done."""
-        newest = _newest([file for file in self._files if file.outline])
+        newest = _newest_readable(self._files)
         if not (newest and newest.outline) or (self._overwrite and newest.is_last):
             return None
         return int(newest.outline.record["options"]["seed"])
+
+    def earlier_data(self) -> str | None:
+        """Return the text of the `data` section of the newest run here."""
+        newest = _newest_readable(self._files)
+        identity = newest.state.get("identity") if newest else None
+        return identity["options"].get("data") if identity else None
 
     def refuse_other_run(self, identity: RunIdentity) -> None:
         """Refuse early, if no checkpoint here fits what is known of this run so far."""
@@ -92,38 +105,20 @@ class Destination:
         """
         self._inputs.add(Path(start.module.backbone.name).resolve())
         self._refuse_unwritable(start)
-        own = [file for file in self._replaceable() if _is_of_run(file, identity, start, corpora)]
-        newest = _newest(own)
-        if newest is None or (self._overwrite and newest.is_last and _load(newest)):
-            own = []
-        own = [file for file in own if newest and file.started == newest.started]
-        loaded = ((file, _load(file)) for file in reversed(own))
-        latest, checkpoint = next((each for each in loaded if each[1]), (None, None))
+        own = self._own_files(identity, start, corpora)
+        latest, checkpoint = _newest_sound(own)
         self._vocabulary, self._digest = vocabulary, identity.digest
         if latest and latest.is_last:
             if not self._vocabulary_path.exists():  # it was killed just before writing that
                 self._write_vocabulary()
             return checkpoint
-        reached = latest.step if latest else 0
-        later = [file for file in self._replaceable() if file.step > reached]
-        damaged = [file for file in later if latest and (file.is_damaged or file in own)]
-        self.own_steps = [file.step for file in own if file.step <= reached]
-        if self._overwrite:
-            kept = {*self.own_steps, *(file.step for file in damaged)}
-            self._stale = [file.path for file in self._replaceable() if file.step not in kept]
-        elif in_the_way := [file for file in later if file not in damaged]:
-            marked = [replace(file, is_damaged=True) for file in in_the_way if file in own]
-            raise self._used_by(marked or in_the_way, identity)
-        elif self._replaces_vocabulary():
-            raise self._refusal(f"{self._vocabulary_path} holds another vocabulary")
-        for file in damaged:
-            _set_aside(file.path)
+        self._make_room(own, latest, identity)
         started = latest.started if latest else time.time()
         self._state = {"identity": asdict(identity), "started": started}
         return checkpoint
 
     def save(self, checkpoint: Checkpoint, is_last: bool) -> Path:
-        """Write a checkpoint. Only after the first is on disk does a replaced run go."""
+        """Write a checkpoint. A replaced run is deleted only once the first one is on disk."""
         path = checkpoint_path(self.save_model, checkpoint.record["step"])
         state = {
             **(checkpoint.state or {}),
@@ -140,13 +135,42 @@ class Destination:
         self._stale = []
         return path
 
+    def _own_files(
+        self, identity: RunIdentity, start: Start, corpora: Sequence[Corpus]
+    ) -> list[SavedFile]:
+        """Return the checkpoints of this run's newest attempt, unless it is to train again."""
+        own = [file for file in self._replaceable() if _is_of_run(file, identity, start, corpora)]
+        newest = _newest(own)
+        if newest is None or (self._overwrite and newest.is_last and _load(newest)):
+            return []
+        return [file for file in own if file.started == newest.started]
+
+    def _make_room(
+        self, own: list[SavedFile], latest: SavedFile | None, identity: RunIdentity
+    ) -> None:
+        """Deal with the files after `latest`, from which the run goes on, or refuse to."""
+        reached = latest.step if latest else 0
+        later = [file for file in self._replaceable() if file.step > reached]
+        damaged = [file for file in later if latest and (file.is_damaged or file in own)]
+        self.own_steps = [file.step for file in own if file.step <= reached]
+        if self._overwrite:
+            kept = {*self.own_steps, *(file.step for file in damaged)}
+            self._stale = [file.path for file in self._replaceable() if file.step not in kept]
+        elif in_the_way := [file for file in later if file not in damaged]:
+            marked = [replace(file, is_damaged=True) for file in in_the_way if file in own]
+            raise self._used_by(marked or in_the_way, identity)
+        elif self._replaces_vocabulary():
+            raise self._refusal(f"{self._vocabulary_path} holds another vocabulary")
+        for file in damaged:
+            _set_aside(file.path)
+
     def _replaceable(self) -> list[SavedFile]:
         return [file for file in self._files if file.path.resolve() not in self._inputs]
 
     def _refuse_unwritable(self, start: Start) -> None:
         for file in self._files:
             is_input = file.path.resolve() in self._inputs
-            if is_input and start.step < file.step <= start.recipe.train_steps:
+            if is_input and start.step < file.step <= start.options.train_steps:
                 raise ModularError(
                     f"This run would replace {file.path}, which it needs. Set another `save_model`."
                 )
@@ -165,7 +189,8 @@ class Destination:
             self._vocabulary = b""
 
     def _used_by(self, files: Sequence[SavedFile], identity: RunIdentity) -> ModularError:
-        file = _newest([file for file in files if file.outline]) or files[-1]
+        """Return the error that says what the files in the way are."""
+        file = _newest_readable(files) or files[-1]
         if file.is_damaged:
             return self._refusal(f"{file.path} is damaged")
         if file.outline is None:
@@ -194,8 +219,20 @@ def _newest(files: Sequence[SavedFile]) -> SavedFile | None:
     return max(files, key=lambda file: (file.started, file.step), default=None)
 
 
+def _newest_readable(files: Sequence[SavedFile]) -> SavedFile | None:
+    return _newest([file for file in files if file.outline])
+
+
+def _newest_sound(files: Sequence[SavedFile]) -> tuple[SavedFile | None, Checkpoint | None]:
+    """Return the last of the files that loads, with its content."""
+    for file in reversed(files):
+        if checkpoint := _load(file):
+            return file, checkpoint
+    return None, None
+
+
 def _load(file: SavedFile) -> Checkpoint | None:
-    """Return None for a damaged checkpoint."""
+    """Return the file's checkpoint, or None if it is damaged."""
     try:
         return Checkpoint.load(file.path)
     except ModularError:
@@ -203,12 +240,13 @@ def _load(file: SavedFile) -> Checkpoint | None:
 
 
 def _set_aside(path: Path) -> None:
+    """Rename a damaged checkpoint, so that its name is free and nothing is lost."""
     names = (path.with_name(f"{path.name}.damaged-{number}") for number in count(1))
     moved = path.rename(next(name for name in names if not name.exists()))
     logger.warning(f"{path} is damaged, and was renamed to {moved.name}.")
 
 
 def _remove_link(path: Path) -> None:
-    """Writing through a symbolic link would replace a file outside this `save_model`."""
+    """Delete a symbolic link, since writing through it would replace a file elsewhere."""
     if path.is_symlink():
         path.unlink()

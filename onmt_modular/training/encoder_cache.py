@@ -1,4 +1,4 @@
-"""While Enc is frozen and has no dropout, each source needs encoding only once."""
+"""Cache the encoder's outputs: while Enc is frozen and has no dropout, they never change."""
 
 from array import array
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class EncoderCache:
         self.free_bytes = budget_bytes
 
     def encode(self, sources: Sequence[Ids], layout: Layout) -> Tensor:
-        """[source rows, width], the same to the bit whether or not they were cached."""
+        """Return Enc's output, [source rows, width]. It is bit-identical if cached or not."""
         if not self._model.encoder_is_constant:
             return self._model.encode(sources, layout)
         keys = [array("i", source).tobytes() for source in sources]
@@ -34,6 +34,7 @@ class EncoderCache:
         if missing:
             order = sorted(missing, key=len, reverse=True)
             new = [missing[key] for key in order]
+            # With even padding, a source's bits do not depend on the others in its batch.
             own_layout = Layout.evenly_padded([len(source) for source in new], layout.device)
             states = self._model.encode(new, own_layout).to(self._dtype)
             fresh = dict(zip(order, own_layout.split(states), strict=True))

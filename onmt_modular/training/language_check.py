@@ -20,6 +20,7 @@ _CONFUSED = ({"bs", "hr", "sr"}, {"id", "ms"})
 
 
 def check_languages(corpus: Corpus, source_language: str, target_language: str) -> None:
+    """Refuse a corpus if an evenly spaced sample of either side is in another language."""
     files, size = corpus.files, len(corpus)
     sampled = min(size, _SAMPLE_LINES)
     pairs = [corpus[number * size // sampled] for number in range(sampled)]
@@ -45,7 +46,8 @@ def check_languages(corpus: Corpus, source_language: str, target_language: str) 
 def other_language(lines: Sequence[str], expected: str) -> str | None:
     """Return the language of the lines, if it is clearly not the expected one."""
     passages = _passages(lines)
-    if len({word for text in passages for word in _WORD.findall(text.lower())}) < _FEWEST_WORDS:
+    words = {word for text in passages for word in _WORD.findall(text.lower())}
+    if len(words) < _FEWEST_WORDS:
         return None
     shares = [foreign_share(passage, expected) for passage in passages]
     if fmean(shares, weights=list(map(len, passages))) < _FOREIGN_SHARE:
@@ -57,6 +59,7 @@ def other_language(lines: Sequence[str], expected: str) -> str | None:
 
 
 def _passages(lines: Sequence[str]) -> list[str]:
+    """Join the distinct lines into passages that are long enough for the detector."""
     passages = [""]
     for line in dict.fromkeys(lines):
         if len(passages[-1]) >= _PASSAGE_CHARACTERS:

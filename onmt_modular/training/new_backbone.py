@@ -1,6 +1,7 @@
-"""A new model, random or of three BERTs, from the user's options and the text of the corpora."""
+"""Make a new model, random or of three BERTs, from the user's options and the corpora's text."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -12,6 +13,7 @@ from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizers.segmenters import load_segmenter
 from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.corpus import Corpus
+from onmt_modular.training.option_table import NEW_MODEL_OPTIONS
 from onmt_modular.weights.alignment_model import Berts, alignment_model
 from onmt_modular.weights.new_model import Shape, Subwords, new_model
 from onmt_modular.weights.whole_model import WholeModel
@@ -19,60 +21,68 @@ from onmt_modular.weights.whole_model import WholeModel
 logger = logging.getLogger("onmt")
 
 BERT = "bert"  # the name that an alignment model has as a backbone
-BERT_OPTIONS = {field.name for field in fields(Berts)}
-_SHAPE_OPTIONS = {field.name for field in fields(Shape)}
-MODEL_OPTIONS = {
-    *_SHAPE_OPTIONS,
-    *("layers", "word_vec_size", "src_subword_model", "src_subword_type", "src_vocab_size"),
-}
-_VOCABULARY_SIZE = 8000
-_SAMPLE_PAIRS = 200_000
+_SAMPLE_PAIRS = 200_000  # enough to learn or trim a vocabulary
 
 
 def new_backbone(
-    options: Mapping[str, Any], corpora: Sequence[Corpus], languages: Sequence[str], seed: int
+    chosen: Mapping[str, Any], corpora: Sequence[Corpus], languages: Sequence[str], seed: int
 ) -> WholeModel:
-    depths = dict.fromkeys(("enc_layers", "dec_layers"), options.get("layers", Shape.enc_layers))
-    shape = Shape(**depths | {name: options[name] for name in _SHAPE_OPTIONS & options.keys()})
-    if options.get("word_vec_size", shape.hidden_size) != shape.hidden_size:
+    """Return a Transformer with random weights, for `backbone: random`."""
+    shape = Shape(**_arguments_for(Shape, chosen))
+    if chosen.get("word_vec_size", shape.hidden_size) != shape.hidden_size:
         raise ModularError(f"`word_vec_size` must equal `hidden_size`, here {shape.hidden_size}.")
-    return new_model(shape, _subwords(options, corpora), languages, seed)
+    return new_model(shape, _subwords(chosen, corpora), languages, seed)
 
 
 def new_alignment_model(
-    options: Mapping[str, Any], corpora: Sequence[Corpus], direction: Direction, seed: int
+    chosen: Mapping[str, Any], corpora: Sequence[Corpus], direction: Direction, seed: int
 ) -> WholeModel:
-    depths = dict.fromkeys(("enc_layers", "dec_layers", "alignment_layers"), options.get("layers"))
-    berts = Berts(**depths | {name: options[name] for name in BERT_OPTIONS & options.keys()})
+    """Return an alignment model made of the BERTs that the options name."""
+    berts = Berts(**_arguments_for(Berts, chosen))
     return alignment_model(berts, direction, list(_sample_pairs(corpora)), seed)
 
 
-def _subwords(options: Mapping[str, Any], corpora: Sequence[Corpus]) -> Subwords:
-    path, kind = options.get("src_subword_model"), options.get("src_subword_type")
-    if kind == "none":
-        raise ModularError("`src_subword_type` must be sentencepiece or bpe.")
+def _arguments_for(declaration: Any, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that are fields of a dataclass. `layers` stands for each depth not set."""
+    arguments = {}
+    for field in fields(declaration):
+        if field.name in chosen:
+            arguments[field.name] = chosen[field.name]
+        elif field.name.endswith("_layers") and "layers" in chosen:
+            arguments[field.name] = chosen["layers"]
+    return arguments
+
+
+def _subwords(chosen: Mapping[str, Any], corpora: Sequence[Corpus]) -> Subwords:
+    """Load the user's subword model, or learn a joint one."""
+    path, kind = chosen.get("src_subword_model"), chosen.get("src_subword_type")
     if path is None:
-        size = options.get("src_vocab_size", _VOCABULARY_SIZE)
+        size = chosen.get("src_vocab_size", NEW_MODEL_OPTIONS["src_vocab_size"].default)
         logger.info(f"Learning a joint vocabulary of up to {size:,} pieces.")
         algorithm = "unigram" if kind == "sentencepiece" else "bpe"
-        model, kind = learn_sentencepiece(_sample(corpora), size, algorithm), "sentencepiece"
-    elif "src_vocab_size" in options:
+        model = learn_sentencepiece(_sample_lines(corpora), size, algorithm)
+        kind = "sentencepiece"
+    elif "src_vocab_size" in chosen:
         raise ModularError("`src_vocab_size` cannot apply: `src_subword_model` gives the pieces.")
     else:
-        model, kind = Path(path).read_bytes(), kind or "sentencepiece"
+        model = Path(path).read_bytes()
+        kind = kind or "sentencepiece"
     segmenter = load_segmenter(kind, model, f"With `src_subword_type: {kind}`, {path}")
     if kind == "bpe":  # its codes do not list the characters
-        return Subwords(kind, model, segmenter.pieces(set("".join(_sample(corpora))) - {" "}))
+        characters = set("".join(_sample_lines(corpora))) - {" "}
+        return Subwords(kind, model, segmenter.pieces(characters))
     return Subwords(kind, model, segmenter.pieces())
 
 
-def _sample(corpora: Sequence[Corpus]) -> Iterator[str]:
-    for pair in _sample_pairs(corpora):
-        yield from dict.fromkeys(pair)
+def _sample_lines(corpora: Sequence[Corpus]) -> Iterator[str]:
+    for source, target in _sample_pairs(corpora):
+        yield source
+        if target != source:
+            yield target
 
 
 def _sample_pairs(corpora: Sequence[Corpus]) -> Iterator[Pair]:
-    every = -(-sum(map(len, corpora)) // _SAMPLE_PAIRS)
+    stride = math.ceil(sum(map(len, corpora)) / _SAMPLE_PAIRS)
     for corpus in corpora:
-        for index in range(0, len(corpus), every):
+        for index in range(0, len(corpus), stride):
             yield corpus[index]

@@ -1,4 +1,4 @@
-"""Joining the other processes of a run that `torchrun` started."""
+"""Pick this process's device, and join the other processes of a run that `torchrun` started."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 
 
 def local_rank() -> int | None:
-    """This process's number on its machine, if `torchrun` started it."""
+    """Return this process's number on its machine, if `torchrun` started it."""
     return int(os.environ["LOCAL_RANK"]) if distributed.is_torchelastic_launched() else None
 
 
@@ -24,9 +24,24 @@ def rank_and_world_size() -> tuple[int, int]:
     return distributed.get_rank(), distributed.get_world_size()
 
 
+def is_first_process() -> bool:
+    return rank_and_world_size()[0] == 0
+
+
+def training_device(on_gpu: bool) -> torch.device:
+    """Return the CPU, or the GPU whose number is this process's local rank."""
+    if not on_gpu:
+        return torch.device("cpu")
+    index = local_rank() or 0
+    if index >= torch.cuda.device_count():
+        raise ModularError(f"GPU {index} was asked for, but there is no such CUDA device here.")
+    return torch.device("cuda", index)
+
+
 @contextmanager
 def process_group(device: torch.device) -> Iterator[None]:
-    if local_rank() is None:
+    """Join the processes that `torchrun` started, unless the caller has a group already."""
+    if local_rank() is None or distributed.is_initialized():
         yield
         return
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
@@ -39,7 +54,7 @@ def process_group(device: torch.device) -> Iterator[None]:
 def on_first_process(function: Callable[..., Value], *arguments: object) -> Value:
     """Call a function in the first process only. All get its result, or end with its error."""
     outcome: Value | Exception | None = None
-    if rank_and_world_size()[0] == 0:
+    if is_first_process():
         try:
             outcome = function(*arguments)
         except (ModularError, OSError) as error:
@@ -51,6 +66,7 @@ def on_first_process(function: Callable[..., Value], *arguments: object) -> Valu
 
 
 def from_first_process(value: Value) -> Value:
+    """Return the value that the first process gives."""
     values = [value]
     if distributed.is_initialized():
         distributed.broadcast_object_list(values)

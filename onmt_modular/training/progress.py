@@ -1,4 +1,4 @@
-"""What the user sees of training: a bar on a terminal, log lines, and TensorBoard curves."""
+"""Show the progress of training: a bar on a terminal, log lines, and TensorBoard curves."""
 
 import logging
 import math
@@ -10,9 +10,13 @@ from tqdm import tqdm
 
 logger = logging.getLogger("onmt")
 
+_LARGEST_LOG_PERPLEXITY = 100  # `math.exp` raises an error on a huge loss
+
 
 @dataclass
 class Totals:
+    """Sums over target tokens."""
+
     cross_entropy: float = 0.0
     correct: float = 0.0
     tokens: int = 0
@@ -23,20 +27,25 @@ class Totals:
         self.tokens += other.tokens
 
     def scores(self) -> dict[str, float]:
-        mean = min(self.cross_entropy / self.tokens, 100)
+        mean = min(self.cross_entropy / self.tokens, _LARGEST_LOG_PERPLEXITY)
         return {"ppl": math.exp(mean), "accuracy": 100 * self.correct / self.tokens}
 
 
 class Progress:
-    def __init__(self, step: int, steps: int, report_every: int, curves: Any = None) -> None:
-        """`curves` is a TensorBoard `SummaryWriter`, if wanted."""
-        self._steps, self._report_every, self._curves = steps, report_every, curves
+    """Reports the mean scores and speed since the last line of the log."""
+
+    def __init__(self, step: int, steps: int, report_every: int, tensorboard: Any = None) -> None:
+        """`tensorboard` is a `SummaryWriter`, if wanted."""
+        self._steps, self._report_every, self._tensorboard = steps, report_every, tensorboard
+        # With `disable=None`, tqdm draws only on a terminal.
         shown = logger.isEnabledFor(logging.INFO)
         self._bar = tqdm(total=steps, initial=step, unit="step", disable=None if shown else True)
         self._totals, self._seconds = Totals(), 0.0
         self._started = time.perf_counter()
 
-    def stepped(self, step: int, epoch: int, rate: float, totals: Totals, seconds: float) -> None:
+    def report_step(
+        self, step: int, epoch: int, rate: float, totals: Totals, seconds: float
+    ) -> None:
         self._totals.add(totals)
         self._seconds += seconds
         scores, speed = self._totals.scores(), self._totals.tokens / self._seconds
@@ -44,30 +53,30 @@ class Progress:
         self._bar.update()
         if step % self._report_every == 0 or step == self._steps:
             elapsed = time.perf_counter() - self._started
-            self.say(
+            self.log(
                 f"Step {step}/{self._steps}; epoch {epoch + 1}; {_listed(scores)}; "
                 f"lr {rate:.2g}; {speed:.0f} target tok/s; {elapsed:.0f} s"
             )
             self._plot("train", step, scores)
             self._totals, self._seconds = Totals(), 0.0
 
-    def validated(self, step: int, scores: dict[str, float]) -> None:
-        self.say(f"Validation at step {step}: {_listed(scores)}")
+    def report_validation(self, step: int, scores: dict[str, float]) -> None:
+        self.log(f"Validation at step {step}: {_listed(scores)}")
         self._plot("valid", step, scores)
 
-    def say(self, message: str) -> None:
+    def log(self, message: str) -> None:
         with tqdm.external_write_mode():
             logger.info(message)
 
     def close(self) -> None:
         self._bar.close()
-        if self._curves is not None:
-            self._curves.close()
+        if self._tensorboard is not None:
+            self._tensorboard.close()
 
     def _plot(self, section: str, step: int, scores: dict[str, float]) -> None:
-        if self._curves is not None:
+        if self._tensorboard is not None:
             for name, value in scores.items():
-                self._curves.add_scalar(f"{section}/{name}", value, step)
+                self._tensorboard.add_scalar(f"{section}/{name}", value, step)
 
 
 def _listed(scores: dict[str, float]) -> str:

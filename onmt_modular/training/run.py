@@ -1,4 +1,4 @@
-"""A whole run: steps, validation, early stopping, and checkpoints that it can resume from."""
+"""The training loop: steps, validation, early stopping, and checkpoints to resume from."""
 
 import logging
 import time
@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.batch import Ids
@@ -16,35 +17,38 @@ from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.destination import Destination
-from onmt_modular.training.history import History
+from onmt_modular.training.history import History, Scores
 from onmt_modular.training.processes import from_first_process, rank_and_world_size
 from onmt_modular.training.progress import Progress
 from onmt_modular.training.saved_files import checkpoint_path
 from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.training.validation import Validation
-from onmt_modular.weights.alignment_model import PARTS, is_alignment_model
+from onmt_modular.weights.alignment_model import PARTS
 from onmt_modular.weights.checkpoint import Checkpoint
 
 logger = logging.getLogger("onmt")
 
-_SHORTLIST_SAMPLE = 8192
-_SPARSITY_CHECK_EVERY = 128  # steps; units fall silent as a new model trains
+_SHORTLIST_SAMPLE = 8192  # pairs; the default bucket, so that its tokenising is done only once
+_SPARSITY_CHECK_EVERY = 128  # steps; feed-forward units stop firing as a new model trains
 
 
 @dataclass(frozen=True)
 class Data:
-    corpora: Sequence[Corpus]
+    """The text of a run, and how it becomes examples."""
+
+    corpora: Sequence[Corpus]  # to train on
     tokenizer: Tokenizer
     prepare: Prepare
     validation: Validation | None
 
 
 def build_model(start: Start, device: torch.device) -> ModularModel:
-    recipe = start.recipe
-    precision = best_precision(device) if recipe.model_dtype == "auto" else recipe.model_dtype
-    if precision == "int8" and (recipe.train_backbone or not has_onednn(device)):
-        if recipe.model_dtype == "int8":
+    """Return the model to train, in the precision that the options and the device allow."""
+    options = start.options
+    precision = best_precision(device) if options.model_dtype == "auto" else options.model_dtype
+    if precision == "int8" and (options.train_backbone or not has_onednn(device)):
+        if options.model_dtype == "int8":
             raise ModularError(
                 "`model_dtype: int8` needs a frozen backbone and an x86 CPU with AVX2. "
                 "Use fp32 or bf16."
@@ -55,124 +59,156 @@ def build_model(start: Start, device: torch.device) -> ModularModel:
         start.module.trans,
         precision,
         device,
-        recipe.dropout,
-        recipe.attention_dropout,
-        train_backbone=recipe.train_backbone,
-        backbone_dropout=recipe.backbone_dropout,
-        frozen=recipe.frozen,
+        options.dropout,
+        options.attention_dropout,
+        train_backbone=options.train_backbone,
+        backbone_dropout=options.backbone_dropout,
+        frozen=options.frozen,
     )
 
 
 class Run:
+    """Trains a model from its `Start` to the last step, and saves it to its `Destination`."""
+
     def __init__(
         self, start: Start, model: ModularModel, data: Data, destination: Destination
     ) -> None:
         self._start, self._data, self._destination = start, data, destination
-        self._recipe = recipe = start.recipe
-        if recipe.early_stopping and data.validation is None:
+        self._options = options = start.options
+        if options.early_stopping and data.validation is None:
             raise ModularError("`early_stopping` needs a corpus named valid in `data`.")
         self._rank, self._world_size = rank_and_world_size()
-        self._corpora = [
-            {"name": c.files.name, "pairs": len(c), "weight": c.files.weight, "sha256": c.sha256}
-            for c in data.corpora
-        ]
-        state = start.state or {}
         self._seconds = start.seconds
-        size = BatchSize(recipe.batch_size, recipe.batch_type)
+        state = start.state or {}
+
+        self._summaries = [_summary(corpus) for corpus in data.corpora]
+        self._batch_size = BatchSize(options.batch_size, options.batch_type)
         # A position means something only in the stream that it was taken from.
-        self._stream_key = repr((self._corpora, size, recipe.bucket_size, recipe.seed))
-        position = state["position"] if state.get("stream") == self._stream_key else {}
-        self._stream = BatchStream(
-            data.corpora, data.prepare, size, recipe.bucket_size, recipe.seed, Position(**position)
+        self._stream_key = repr(
+            (self._summaries, self._batch_size, options.bucket_size, options.seed)
         )
-        shortlist = None
-        if not (recipe.full_softmax or recipe.train_backbone):
-            sample = BatchStream(data.corpora, data.prepare, size, _SHORTLIST_SAMPLE, recipe.seed)
-            sample = self._stream if recipe.bucket_size == _SHORTLIST_SAMPLE else sample
-            shortlist = target_shortlist(sample.bucket(0), model.device)
-        forced = len(data.tokenizer.settings.target_prefix)
-        as_source = _target_as_source(start, data.tokenizer) if recipe.gram_weight else None
-        self._trainer = Trainer(model, recipe, shortlist, forced, as_source)
+        position = state["position"] if state.get("stream") == self._stream_key else {}
+        self._stream = self._new_stream(options.bucket_size, Position(**position))
+
+        forced_labels = len(data.tokenizer.settings.target_prefix)
+        as_source = _target_as_source(start, data.tokenizer) if options.gram_weight else None
+        shortlist = self._shortlist(model.device)
+        self._trainer = Trainer(model, options, shortlist, forced_labels, as_source)
         if "optimizer" in state:
             self._trainer.optimizer.load_state(state["optimizer"])
-        self._choose_sparse(state.get("sparse", []))
+        self._set_sparsity(state.get("sparse", []))
+
         self._history = History(**state["history"]) if destination.has_history else History()
         self._history.saved_steps = list(destination.own_steps)
-        directions = dict.fromkeys(str(start.direction_of(corpus)) for corpus in data.corpora)
-        trained = "Enc and Dec" if start.whole else f"{recipe.trans_layers} Trans layer(s)"
-        if is_alignment_model(start.backbone.weights.arrays):
-            trained = " and ".join(part for part in PARTS if part not in recipe.frozen)
-        logger.info(
-            f"Training {trained}, "
-            f"{sum(p.numel() for p in model.parameters()):,} parameters, on "
-            f"{start.module.backbone}, {', '.join(directions)}; {model.precision} on "
-            f"{model.device}; batches of {size.size} {size.unit}."
-        )
+        logger.info(self._description())
 
-    def train(self, rate_factor: Callable[[int], float], curves: Any = None) -> None:
-        recipe = self._recipe
-        progress = Progress(self._start.step, recipe.train_steps, recipe.report_every, curves)
+    def train(self, schedule: Callable[[int], float], tensorboard: Any = None) -> History:
+        """Train to the end. `schedule` gives each step's factor on the learning rate."""
+        options = self._options
+        progress = Progress(
+            self._start.step, options.train_steps, options.report_every, tensorboard
+        )
         try:
-            for step in range(self._start.step + 1, recipe.train_steps + 1):
-                self._step(step, recipe.learning_rate * rate_factor(step), progress)
+            for step in range(self._start.step + 1, options.train_steps + 1):
+                self._step(step, options.learning_rate * schedule(step), progress)
                 if self._validate_and_save(step, progress):
                     break
         finally:
             progress.close()
         if self._history.best_step is not None:
             best = checkpoint_path(self._destination.save_model, self._history.best_step)
-            logger.info(f"Best on valid by {recipe.early_stopping_criteria[0]}: {best}")
+            logger.info(f"Best on valid by {options.early_stopping_criteria[0]}: {best}")
+        return self._history
+
+    def _new_stream(self, bucket_size: int, position: Position) -> BatchStream:
+        data, seed = self._data, self._options.seed
+        return BatchStream(
+            data.corpora, data.prepare, self._batch_size, bucket_size, seed, position
+        )
+
+    def _shortlist(self, device: torch.device) -> Tensor | None:
+        """Return the output ids that the loss covers, or None for the whole vocabulary."""
+        if self._options.full_softmax or self._options.train_backbone:
+            return None
+        stream = self._stream
+        if self._options.bucket_size != _SHORTLIST_SAMPLE:
+            stream = self._new_stream(_SHORTLIST_SAMPLE, Position())
+        return target_shortlist(stream.bucket(0), device)
+
+    def _description(self) -> str:
+        start, model, size = self._start, self._trainer.model, self._batch_size
+        if model.architecture.kind == "alignment":
+            trained = " and ".join(part for part in PARTS if part not in self._options.frozen)
+        elif start.whole:
+            trained = "Enc and Dec"
+        else:
+            trained = f"{self._options.trans_layers} Trans layer(s)"
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        directions = dict.fromkeys(str(start.direction_of(each)) for each in self._data.corpora)
+        return (
+            f"Training {trained}, {parameters:,} parameters, on {start.module.backbone}, "
+            f"{', '.join(directions)}; {model.precision} on {model.device}; "
+            f"batches of {size.size} {size.unit}."
+        )
 
     def _step(self, step: int, rate: float, progress: Progress) -> None:
         started = time.perf_counter()
-        batches = self._stream.take(self._recipe.accum_count, self._rank, self._world_size)
+        batches = self._stream.take(self._options.accum_count, self._rank, self._world_size)
         # Seeded by step, so that dropout is the same in a resumed run.
-        torch.manual_seed(hash((self._recipe.seed, step, self._rank)))
-        blocks, checks = self._trainer.model.feed_forwards(), step % _SPARSITY_CHECK_EVERY == 0
+        torch.manual_seed(hash((self._options.seed, step, self._rank)))
+        blocks = self._trainer.model.feed_forwards()
+        checks_sparsity = step % _SPARSITY_CHECK_EVERY == 0
         for block in blocks:
-            block.is_sparse = None if checks and block.trained else block.is_sparse
+            if checks_sparsity and block.trained:
+                block.is_sparse = None  # the block measures it anew
         totals = self._trainer.step(batches, rate)
-        if checks or step == self._start.step + 1:
-            self._choose_sparse(from_first_process([block.is_sparse for block in blocks]))
+        if checks_sparsity or step == self._start.step + 1:
+            self._set_sparsity(from_first_process([block.is_sparse for block in blocks]))
         seconds = time.perf_counter() - started
         self._seconds += seconds
-        progress.stepped(step, self._stream.epoch, rate, totals, seconds)
+        progress.report_step(step, self._stream.epoch, rate, totals, seconds)
 
-    def _choose_sparse(self, choices: list[bool | None]) -> None:
-        """The two ways round differently, so all processes and a resumed run take the same."""
+    def _set_sparsity(self, choices: list[bool | None]) -> None:
+        """Tell each feed-forward block whether to use sparse products.
+
+        Sparse and dense products round differently, so all processes and a resumed run must agree.
+        """
         for block, is_sparse in zip(self._trainer.model.feed_forwards(), choices, strict=False):
             block.is_sparse = is_sparse
 
     def _validate_and_save(self, step: int, progress: Progress) -> bool:
-        """Whether to stop."""
-        recipe, history = self._recipe, self._history
-        stop, is_best, scores = step == recipe.train_steps, False, {}
-        if self._data.validation is not None and (stop or step % recipe.valid_steps == 0):
+        """Validate and save where that is due, and return whether this was the last step."""
+        options, history = self._options, self._history
+        is_last = step == options.train_steps
+        is_best = False
+        scores: Scores = {}
+        if self._data.validation is not None and (is_last or step % options.valid_steps == 0):
             scores = self._data.validation.scores(self._trainer)
-            progress.validated(step, scores)
+            progress.report_validation(step, scores)
             history.validations.append((step, scores))
-            is_best = history.record(step, {n: scores[n] for n in recipe.early_stopping_criteria})
-            if recipe.early_stopping and history.stalls >= recipe.early_stopping and not stop:
-                progress.say(f"Stopping early: no gain in {history.stalls} validation(s).")
-                stop = True
-        is_due = recipe.save_checkpoint_steps and step % recipe.save_checkpoint_steps == 0
-        if (stop or is_best or is_due) and self._rank == 0:
+            criteria: Scores = {name: scores[name] for name in options.early_stopping_criteria}
+            is_best = history.record(step, criteria)
+            if options.early_stopping and history.stalls >= options.early_stopping and not is_last:
+                progress.log(f"Stopping early: no gain in {history.stalls} validation(s).")
+                is_last = True
+        is_due = options.save_checkpoint_steps and step % options.save_checkpoint_steps == 0
+        if (is_last or is_best or is_due) and self._rank == 0:
             history.saved_steps.append(step)
-            path = self._destination.save(self._checkpoint(step, scores), is_last=stop)
-            history.prune(self._destination.save_model, recipe.keep_checkpoint)
-            progress.say(f"Saved {path}")
-        return stop
+            path = self._destination.save(self._checkpoint(step, scores), is_last)
+            history.prune(self._destination.save_model, options.keep_checkpoint)
+            progress.log(f"Saved {path}")
+        return is_last
 
-    def _checkpoint(self, step: int, scores: dict[str, float]) -> Checkpoint:
+    def _checkpoint(self, step: int, scores: Scores) -> Checkpoint:
         model = self._trainer.model
         record = {
             "step": step,
-            "options": asdict(self._recipe),
+            "options": asdict(self._options),
             "precision": model.precision,
             "seconds": self._seconds,
             "data": [
                 {**summary, **asdict(corpus.files.absolute())}
-                for summary, corpus in zip(self._corpora, self._data.corpora, strict=True)
+                for summary, corpus in zip(self._summaries, self._data.corpora, strict=True)
             ],
             "valid": scores,
             "origin": self._start.origin,
@@ -188,7 +224,17 @@ class Run:
         return checkpoint.with_weights(model.trained_arrays())
 
 
+def _summary(corpus: Corpus) -> dict[str, Any]:
+    return {
+        "name": corpus.files.name,
+        "pairs": len(corpus),
+        "weight": corpus.files.weight,
+        "sha256": corpus.sha256,
+    }
+
+
 def _target_as_source(start: Start, tokenizer: Tokenizer) -> Callable[[Ids], Ids]:
+    """Return a function that tokenises a target as Enc's input, for the Gram loss."""
     reader = start.backbone.target_reader(start.module.direction)
     longest = start.backbone.weights.architecture.max_positions
 

@@ -1,4 +1,4 @@
-"""The files that bear the names of a `save_model`'s checkpoints, and which run wrote each."""
+"""List the files that are named like a `save_model`'s checkpoints, and the run of each."""
 
 import glob
 import re
@@ -12,6 +12,8 @@ from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint, read_outl
 
 @dataclass(frozen=True)
 class SavedFile:
+    """A file `SAVE_MODEL_step_N.pt`. `outline` is its content without the tensors."""
+
     path: Path
     step: int
     outline: Checkpoint | None  # None if no run of ours can go on from it
@@ -20,10 +22,13 @@ class SavedFile:
 
     @property
     def state(self) -> dict[str, Any]:
-        return (self.outline and self.outline.state) or {}
+        if self.outline is None:
+            return {}
+        return self.outline.state or {}
 
     @property
     def is_last(self) -> bool:
+        """Whether its run ended with it."""
         return bool(self.state) and not self.state.get("unfinished")
 
     @property
@@ -37,7 +42,7 @@ def checkpoint_path(save_model: str, step: int) -> Path:
 
 
 def saved_files(save_model: str) -> list[SavedFile]:
-    """List the files by rising step."""
+    """Return the files of this `save_model`, by rising step."""
     stem = Path(f"{save_model}_step_")
     name = re.compile(re.escape(stem.name) + r"([1-9][0-9]*)\.pt")
     paths = glob.glob(f"{glob.escape(str(stem))}*.pt")
@@ -46,7 +51,7 @@ def saved_files(save_model: str) -> list[SavedFile]:
     for step in sorted(int(match[1]) for match in matches if match):
         file = _read(checkpoint_path(save_model, step), step)
         # The first release left the digest out of a run's last checkpoint.
-        if file.is_last and not file.digest and files and _is_next(files[-1], file):
+        if file.is_last and not file.digest and files and _is_same_run(files[-1], file):
             file = replace(file, digest=files[-1].digest)
         files.append(file)
     return files
@@ -64,7 +69,8 @@ def _read(path: Path, step: int) -> SavedFile:
     return SavedFile(path, step, outline, digest)
 
 
-def _is_next(earlier: SavedFile, last: SavedFile) -> bool:
+def _is_same_run(earlier: SavedFile, last: SavedFile) -> bool:
+    """Return whether the run that wrote `last` also wrote `earlier`, by their records."""
     if not (earlier.outline and last.outline):
         return False
     records = earlier.outline.record, last.outline.record

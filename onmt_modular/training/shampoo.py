@@ -15,6 +15,7 @@ _STEP_SIZE = 0.22
 # Directions with less than this share of the momentum's energy are not raised in full.
 _NOISE_FLOOR = 1e-6
 _FIRST_STEPS = 4  # each has a new whitening
+_COVARIANCE_UPDATE = 0.5  # the weight of a new covariance in its running mean
 _TINY = 1e-30
 
 ADAM_SETTINGS: dict[str, Any] = {"eps": 1e-12, "fused": torch.__version__ >= "2.4" or None}
@@ -22,12 +23,15 @@ _PLAIN_ADAM = ADAM_SETTINGS | {"amsgrad": False, "weight_decay": 0.0, "maximize"
 
 
 class Shampoo:
-    """As much of `torch.optim.Optimizer` as training needs; that would import torch's compiler."""
+    """The optimizer, with as much of `torch.optim.Optimizer`'s interface as training needs.
+
+    It is no subclass of that, whose constructor would import torch's compiler.
+    """
 
     def __init__(
         self, groups: list[dict[str, Any]], dtype: torch.dtype, refresh_every: int
     ) -> None:
-        """Each group has one parameter."""
+        """Each group has one parameter. The whitening is renewed every `refresh_every` steps."""
         self.param_groups, self._dtype, self._refresh_every = groups, dtype, refresh_every
         self._state: dict[int, dict[str, Any]] = {}
 
@@ -45,34 +49,55 @@ class Shampoo:
     def step(self) -> None:
         for index, group in enumerate(self.param_groups):
             [parameter] = group["params"]
-            first, second = group["betas"]
-            gradient, state = parameter.grad, self._state.setdefault(index, {})
+            state = self._state.setdefault(index, {})
             if not state:
                 state.update(count=0, momentum=torch.zeros_like(parameter))
             state["count"] += 1
             if parameter.dim() == 2:
-                momentum = state["momentum"].lerp_(gradient, 1 - first)
-                direction = self._whitened(gradient.lerp_(momentum, first), state)
-                size = _STEP_SIZE * direction.numel() ** 0.5 / (direction.norm() + _TINY)
-                parameter.addcmul_(direction, size, value=-group["lr"])
-                continue
-            if "square" not in state:
-                state["square"] = torch.zeros_like(parameter)
-            adam(
-                *([parameter], [gradient], [state["momentum"]], [state["square"]], []),
-                [parameter.new_tensor(state["count"] - 1)],
-                **{"lr": group["lr"], "beta1": first, "beta2": second, **_PLAIN_ADAM},
-            )
+                self._matrix_step(parameter, state, group)
+            else:
+                _adam_step(parameter, state, group)
+
+    def _matrix_step(self, parameter: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        gradient, beta1 = parameter.grad, group["betas"][0]
+        assert gradient is not None
+        momentum = state["momentum"].lerp_(gradient, 1 - beta1)
+        nesterov = gradient.lerp_(momentum, beta1)
+        direction = self._whitened(nesterov, state)
+        size = _STEP_SIZE * direction.numel() ** 0.5 / (direction.norm() + _TINY)
+        parameter.addcmul_(direction, size, value=-group["lr"])
 
     def _whitened(self, matrix: Tensor, state: dict[str, Any]) -> Tensor:
+        """Return M (M'M)^(-1/2) for a tall matrix M, and (MM')^(-1/2) M for a wide one."""
         tall = matrix.shape[0] >= matrix.shape[1]
         if state["count"] < _FIRST_STEPS or state["count"] % self._refresh_every == 0:
             covariance = matrix.T @ matrix if tall else matrix @ matrix.T
             covariance /= covariance.trace() + _TINY
-            state["covariance"] = state.get("covariance", covariance).lerp(covariance, 0.5)
-            energies, directions = torch.linalg.eigh(state["covariance"])
-            gains = (energies.clamp_min(0) + _NOISE_FLOOR).rsqrt()
-            state["whitening"] = (directions * gains) @ directions.T
+            state["covariance"] = state.get("covariance", covariance).lerp(
+                covariance, _COVARIANCE_UPDATE
+            )
+            eigenvalues, eigenvectors = torch.linalg.eigh(state["covariance"])
+            gains = (eigenvalues.clamp_min(0) + _NOISE_FLOOR).rsqrt()
+            state["whitening"] = (eigenvectors * gains) @ eigenvectors.T
         matrix, whitening = matrix.to(self._dtype), state["whitening"].to(self._dtype)
         result: Tensor = (matrix @ whitening if tall else whitening @ matrix).float()
         return result
+
+
+def _adam_step(parameter: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    assert parameter.grad is not None
+    if "square" not in state:
+        state["square"] = torch.zeros_like(parameter)
+    beta1, beta2 = group["betas"]
+    adam(
+        params=[parameter],
+        grads=[parameter.grad],
+        exp_avgs=[state["momentum"]],
+        exp_avg_sqs=[state["square"]],
+        max_exp_avg_sqs=[],
+        state_steps=[parameter.new_tensor(state["count"] - 1)],
+        lr=group["lr"],
+        beta1=beta1,
+        beta2=beta2,
+        **_PLAIN_ADAM,
+    )

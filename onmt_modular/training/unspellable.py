@@ -8,30 +8,35 @@ from functools import cache
 from onmt_modular.formats.lines import Pair
 from onmt_modular.text.pipeline import TextPipeline
 
-_SHOWN = 5
+_CHARACTERS_SHOWN = 5
 
 
 def describe_unspellable(pipeline: TextPipeline, skipped: Iterable[Pair]) -> str:
-    """Word the reason for these pairs, with the commonest characters and the pairs of each."""
-    tokenizer, counts, wordless = pipeline.tokenizer, Counter[str](), 0
-    source_reading, target_reading = map(
-        cache, (tokenizer.source.reading, tokenizer.target.reading)
-    )
+    """Return why these pairs were skipped, with the commonest characters and their counts."""
+    tokenizer = pipeline.tokenizer
+    source_reading = cache(tokenizer.source.reading)
+    target_reading = cache(tokenizer.target.reading)
+    counts = Counter[str]()  # of pairs, by a character that the vocabulary lacks
+    wordless = 0
     for source, target in skipped:
         pieces = pipeline.unframed_pair(source, target)[1]
         unknown = "".join(piece for piece in pieces if not tokenizer.target.knows([piece]))
         if unknown:
             # Some segmenters keep an unknown piece's text, and others put a token in its place.
-            lacking = [each for each in unknown if target_reading(each) is None] or [
-                each for each in target if each not in source and target_reading(each) is None
-            ]
+            lacking = [each for each in unknown if target_reading(each) is None]
+            if not lacking:
+                new = (each for each in target if each not in source)
+                lacking = [each for each in new if target_reading(each) is None]
         else:
             lacking = [each for each in source if each.isalpha() and source_reading(each) is None]
-            wordless += not lacking
+            if not lacking:
+                wordless += 1
         counts.update(sorted(set(lacking)))
-    details = [f"{_shown(each)} in {count:,}" for each, count in counts.most_common(_SHOWN)]
-    if len(counts) > _SHOWN:
-        details.append(f"{len(counts) - _SHOWN:,} more character(s)")
+    details = [
+        f"{_shown(each)} in {count:,}" for each, count in counts.most_common(_CHARACTERS_SHOWN)
+    ]
+    if len(counts) > _CHARACTERS_SHOWN:
+        details.append(f"{len(counts) - _CHARACTERS_SHOWN:,} more character(s)")
     if wordless:
         details.append(f"a source without words in {wordless:,}")
     reason = "text that the vocabulary cannot spell"

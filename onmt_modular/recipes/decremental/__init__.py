@@ -1,4 +1,4 @@
-"""Decremental learning as a whole: figure 2 of Jin and Liu."""
+"""Decremental learning (Jin and Liu, figure 2). The method itself is in `recipe.py`."""
 
 from onmt_modular.recipes.decremental.recipe import run_decremental
 

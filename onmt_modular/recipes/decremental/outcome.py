@@ -1,4 +1,4 @@
-"""The recipe's table and learning curves."""
+"""Print and save the results of the decremental recipe: a table, and learning curves."""
 
 import json
 from contextlib import suppress
@@ -12,11 +12,12 @@ from onmt_modular.errors import ModularError
 from onmt_modular.evaluation.heat_map import save_figure
 from onmt_modular.filtering.adaptability import BOTH, Adaptability
 from onmt_modular.formats.lines import line_writer
-from onmt_modular.recipes.decremental.models import Trained
+from onmt_modular.recipes.decremental.models import TrainedModel
 from onmt_modular.storage import read_json
 
 _VERSION = 1
-_RESULTS, _CURVES = "results.json", "curves.png"
+_RESULTS = "results.json"
+_CURVES = "curves.png"
 
 
 def refuse_foreign_results(folder: Path) -> None:
@@ -34,14 +35,18 @@ def refuse_foreign_results(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class Stage:
+    """One corpus of the recipe, with its distance from the test set and its two models."""
+
     name: str
     pairs: int
     adaptability: Adaptability
-    models: list[Trained]  # forward and backward
+    models: list[TrainedModel]  # forward and backward
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The results of all stages. Printed, it is a table with a row for each."""
+
     stages: list[Stage]
     folder: Path
 
@@ -55,18 +60,20 @@ class Outcome:
             rows.append([stage.name, f"{stage.pairs:,}", steps, *figures])
         last = self.stages[-1].models
         headers = ["stage", "pairs", "steps", "KLD", "MMD", *(f"BLEU {m.direction}" for m in last)]
-        table = tabulate(rows, headers, disable_numparse=True, colalign=["left", *["right"] * 6])
+        alignment = ["left"] + ["right"] * (len(headers) - 1)
+        table = tabulate(rows, headers, disable_numparse=True, colalign=alignment)
         notes = [f"{model.direction}: {model.checkpoint}" for model in last]
         return "\n".join([table, "", *notes, f"Learning curves: {self.folder / _CURVES}"])
 
     def save(self) -> None:
+        """Write the results as JSON, and plot each direction's BLEU against steps."""
         content = {"format_version": _VERSION, "stages": list(map(asdict, self.stages))}
         with line_writer(self.folder / _RESULTS) as writer:
             writer.write([json.dumps(content, indent=1, default=str)])
         figure = Figure(figsize=(10, 4), layout="constrained")
-        for way, axes in enumerate(figure.subplots(1, 2)):
+        for index, axes in enumerate(figure.subplots(1, 2)):
             for stage in self.stages:
-                model = stage.models[way]
+                model = stage.models[index]
                 axes.plot(list(model.curve), list(model.curve.values()), "o-", label=stage.name)
             axes.set(title=model.direction, xlabel="steps", ylabel="BLEU on valid")
             axes.set_xlim(left=0)

@@ -1,18 +1,18 @@
-"""The files that a command's options name, which the command must leave as they are."""
+"""Find the files that a command's options name, which the command must leave as they are."""
 
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from onmt_modular.errors import ModularError
-from onmt_modular.formats.safe_yaml import load_yaml
+from onmt_modular.training.data_section import parse_data
 from onmt_modular.weights.checkpoint import is_checkpoint
 
 
 def named_files(options: Mapping[str, Any]) -> list[str]:
-    """List the existing files among the values of the options, with those of the corpora."""
-    values = {**options, "log_file": None, "data": load_yaml(options.get("data", ""), "`data`")}
-    return list(filter(os.path.isfile, _strings(values)))
+    """Return the existing files among the values of the options, with those of the corpora."""
+    values = {**options, "log_file": None, "data": parse_data(options.get("data", ""))}
+    return [path for path in _strings(values) if os.path.isfile(path)]
 
 
 def check_log_file(log_file: str, options: Mapping[str, Any]) -> None:
@@ -28,6 +28,8 @@ def check_log_file(log_file: str, options: Mapping[str, Any]) -> None:
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield os.path.expanduser(value)
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from _strings(item)
