@@ -1,4 +1,4 @@
-"""A Dask cluster, and results in the order of their jobs."""
+"""Connect to a Dask cluster, and collect the results of jobs in their order."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,16 +10,17 @@ from typing import Any, TypeVar
 from onmt_modular.errors import ModularError
 
 Job = TypeVar("Job")
-_AHEAD = 3  # jobs for each worker; more would only fill memory
+_QUEUED_JOBS_PER_WORKER = 3  # enough to keep it busy; more would only fill memory
 _CONNECT_SECONDS = 10
+_FIRST_WORKER_SECONDS = 60
 
 
 def in_order(
     submit: Callable[[Job], Any], jobs: Iterable[Job], workers: int
 ) -> Iterator[tuple[Job, Any]]:
-    """Each job with the result of the future that `submit` gave for it."""
+    """Yield each job with its result. `submit` returns a future, and is called only as needed."""
     submitted = ((job, submit(job)) for job in jobs)
-    running = deque(islice(submitted, _AHEAD * workers))
+    running = deque(islice(submitted, _QUEUED_JOBS_PER_WORKER * workers))
     while running:
         job, future = running.popleft()
         yield job, future.result()
@@ -28,6 +29,7 @@ def in_order(
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
+    """Yield a client of the scheduler at `address`, once that has a worker."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -38,7 +40,7 @@ def connected(address: str) -> Iterator[Any]:
         raise ModularError(f"No Dask scheduler answers at {address} ({error}).") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+            client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
             yield client
         except (KilledWorker, CancelledError, TimeoutError) as error:
             reason = str(error).partition("\n")[0]

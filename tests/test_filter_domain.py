@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 import pytest
+from filter_fixtures import start_method  # noqa: F401
 from helpers import (
     filter_outputs,
     kept_pairs,
@@ -21,12 +22,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onmt_modular import ModularError, filter_domain
-from onmt_modular.filtering import score_table, scores
-from onmt_modular.filtering.selection import Rule, Selection
-from onmt_modular.filtering.spool import Spool
-from onmt_modular.filtering.strings import Strings
+from onmt_modular.filtering import scores, scores_tsv
+from onmt_modular.filtering.corpus import ShardedCorpus
+from onmt_modular.filtering.domain.ngrams import HashedNgrams
+from onmt_modular.filtering.selection import KeepRule, Selection
 
 TERMS = ["apiary", "beekeeper", "brood box", "colony", "comb", "drone", "frame", "hive", "queen"]
+
+pytestmark = pytest.mark.usefixtures("start_method")
 
 
 def f1(kept, wanted):
@@ -96,7 +99,7 @@ def test_changed_text_is_scored_anew(mixed, tmp_path):
 
 def test_workers_and_shards_do_not_change_the_result(mixed, tmp_path, monkeypatch):
     filter_domain(*mixed.files, tmp_path / "a", like_src=mixed.like[0], workers=1)
-    monkeypatch.setattr("onmt_modular.filtering.spool._SHARD_BYTES", 3000)
+    monkeypatch.setattr("onmt_modular.filtering.corpus._MAX_SHARD_BYTES", 3000)
     filter_domain(*mixed.files, tmp_path / "b", like_src=mixed.like[0], workers=3)
     assert len(list(tmp_path.glob("b/.scores/*/*.rows"))) > 30
     assert filter_outputs(tmp_path / "a") == filter_outputs(tmp_path / "b")
@@ -185,33 +188,33 @@ def test_it_imports_no_heavy_library(mixed, tmp_path):
 
 def test_a_sample_comes_from_all_over_the_corpus(tmp_path):
     files = write_pairs(tmp_path / "pool", [(str(number), "x") for number in range(50_000)])
-    spool = Spool.write(*files, "utf-8", tmp_path, workers=1)
-    numbers = list(map(int, spool.sides[0].gather(spool.sample(5000)).decoded()))
+    corpus = ShardedCorpus.index(*files, "utf-8", tmp_path, workers=1)
+    numbers = list(map(int, corpus.sides[0].gather(corpus.sample(5000, 1 << 20)).decoded()))
     assert numbers == sorted(set(numbers))
     assert np.histogram(numbers, 10, (0, 50_000))[0].tolist() == pytest.approx([500] * 10, abs=10)
 
 
-@given(st.lists(st.text(st.characters(exclude_characters="\n", pipeline="utf-8")), min_size=1))
+@given(st.lists(st.text(st.characters(exclude_characters="\n", codec="utf-8")), min_size=1))
 @settings(derandomize=True, max_examples=60, deadline=None)
 def test_the_strings_of_a_line_do_not_depend_on_its_neighbours(lines):
-    together = Strings.of("".join(f"{line}\n" for line in lines).encode())
-    alone = [Strings.of(f"{line}\n".encode()).slots for line in lines]
-    assert np.array_equal(together.slots, np.hstack(alone)) and len(together.sizes) == len(lines)
+    together = HashedNgrams.of("".join(f"{line}\n" for line in lines).encode())
+    alone = [HashedNgrams.of(f"{line}\n".encode()).slots for line in lines]
+    assert np.array_equal(together.slots, np.hstack(alone)) and len(together.lengths) == len(lines)
 
 
 @given(st.lists(st.integers(-30, 30), min_size=1), st.integers(0, 20), st.integers(1, 5))
 @settings(derandomize=True, max_examples=30, deadline=None)
 def test_keeping_the_best_is_a_stable_sort(values, keep, parts):
-    shards = np.array_split(scores.rows(np.divide(values, 8), scores.Reason.OFF_DOMAIN), parts)
-    decided = list(Selection(shards, Rule(keep)).decide(shards))
+    shards = np.array_split(
+        scores.pack_scores(np.divide(values, 8), scores.Reason.OFF_DOMAIN), parts
+    )
+    decided = list(Selection(shards, KeepRule(keep)).decide(shards))
     best = sorted(range(len(values)), key=lambda at: -values[at])[:keep]
     wanted = [
         f"{value / 8:.4f}\t" + ("1\t" if at in best else "0\toff_domain")
         for at, value in enumerate(values)
     ]
-    assert (
-        b"".join(score_table.table_rows(*each) for each in decided).decode().splitlines() == wanted
-    )
+    assert b"".join(scores_tsv.tsv_rows(*each) for each in decided).decode().splitlines() == wanted
 
 
 @pytest.mark.parametrize(
@@ -239,9 +242,9 @@ def test_a_file_is_copied_only_if_it_is_not_clean_and_may_not_change(tmp_path):
         write_lines(tmp_path / "a", lines),
         write_lines(tmp_path / "b", [*lines[:-1], "end\r"]),
     )
-    spool = Spool.write(clean, late, "utf-8", tmp_path, workers=1)
-    assert spool.sides[0].path == clean and spool.sides[1].path != late
-    assert [side.decoded() for side in spool.read(range(300_000))] == [lines, [*lines[:-1], "end"]]
+    corpus = ShardedCorpus.index(clean, late, "utf-8", tmp_path, workers=1)
+    assert corpus.sides[0].path == clean and corpus.sides[1].path != late
+    assert [side.decoded() for side in corpus.read(range(300_000))] == [lines, [*lines[:-1], "end"]]
     write_lines(clean, lines[::-1])
     with pytest.raises(ModularError, match="changed"):
-        spool.read(range(1))
+        corpus.read(range(1))

@@ -1,14 +1,14 @@
 import random
 import shutil
-import signal
 import subprocess
+import sys
 import time
 
 import ctranslate2
 import psutil
 import pytest
+from filter_fixtures import start_method  # noqa: F401
 from helpers import (
-    SCRIPTS,
     filter_outputs,
     lines_of,
     refusal,
@@ -21,14 +21,18 @@ from helpers import (
 
 from onmt_modular import Translator, filter_quality
 from onmt_modular.export.composing import composed_folder
-from onmt_modular.filtering.judge import JudgeFolder
-from onmt_modular.filtering.surface import Surface
+from onmt_modular.filtering.quality.cascade import Cascade
+from onmt_modular.filtering.quality.forced_decoding import ForcedDecoder
+from onmt_modular.filtering.quality.scoring_model import ModelFolder
+from onmt_modular.filtering.quality.surface_features import SurfaceFeatures
 from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.plain_export import describe_plain
 from onmt_modular.zoo.catalog import ZooCatalog
 
 FRENCH = "La reine pond ses œufs dans les cellules vides au début du printemps."
+
+pytestmark = pytest.mark.usefixtures("start_method")
 
 
 def in_float32(name):
@@ -143,8 +147,8 @@ def test_a_folder_of_ctranslate2s_own_converter_is_framed_as_its_family_wants(
     found = describe_plain(tmp_path / "ct2", direction).pipeline(tmp_path / "ct2").tokenizer
     assert found.source_pieces("red cat") == wanted.source_pieces("red cat")
     assert found.settings.target_prefix == wanted.settings.target_prefix
-    model = JudgeFolder.of(tmp_path / "ct2", False, ()).judge(("en", "de"), "cpu").model()
-    [scores] = model.score([(found.source_pieces("red cat"), found.target_pieces("dog"))])
+    model = ModelFolder.find(tmp_path / "ct2", False, ()).scoring_model(("en", "de"), "cpu")
+    [scores] = model.engine().score([(found.source_pieces("red cat"), found.target_pieces("dog"))])
     assert len(scores) == len(found.target_pieces("dog")) + 1
 
 
@@ -182,19 +186,48 @@ def slow_job(mixed, checkpoint, tmp_path_factory):
     return settings, filter_outputs(folder)
 
 
-def test_a_killed_run_resumes(slow_job, mixed, tmp_path):
+def is_running(process):
+    """Give the process a while to end. Without an init process, it stays a zombie."""
+    for _ in range(600):
+        try:
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return False
+        except psutil.NoSuchProcess:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def test_a_killed_run_resumes(slow_job, mixed, tmp_path, request):
     settings, wanted = slow_job
     flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
-    command = [SCRIPTS / "onmt_modular", "filter", "quality", *mixed.files, *flags, "-o", tmp_path]
+    method = request.getfixturevalue("start_method")
+    code = (
+        f"import multiprocessing; multiprocessing.set_start_method({method!r})\n"
+        "from onmt_modular.app.cli import main; main()"
+    )
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        "filter",
+        "quality",
+        *mixed.files,
+        *flags,
+        "-o",
+        tmp_path,
+    ]
     with subprocess.Popen([*command, "--workers", "2"]) as process:
         while process.poll() is None and not any(tmp_path.glob(".scores/*/[0-9]*.rows")):
             time.sleep(0.005)
-        workers = psutil.Process(process.pid).children()
-        process.send_signal(signal.SIGKILL)
+        children = psutil.Process(process.pid).children()
+        workers = [each for each in children if "resource_tracker" not in str(each.cmdline())]
+        process.kill()
     assert not (tmp_path / "kept.src").exists()
     result = filter_quality(*mixed.files, tmp_path, **settings)  # waits for the workers' lock
     assert 0 < result.scored < result.pairs and filter_outputs(tmp_path) == wanted
     assert not (tmp_path / ".spool").exists() and len(workers) == 2
+    assert not any(map(is_running, workers))
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_output(
@@ -249,9 +282,27 @@ def test_a_mismatch_is_dropped_from_a_corpus_of_a_few_lines(good, tmp_path):
 
 def test_numbers_count_only_where_the_corpus_keeps_them():
     def signal(sample, pair):
-        return Surface(sample, (None, None)).signals(pair)["other_numbers"]
+        return SurfaceFeatures(sample, (None, None)).of(pair)["other_numbers"]
 
     kept = [(f"Article {n}", f"Artikel {n}") for n in range(200)]
     spelt = [(f"Article {n}", "第几条") for n in range(200)]
     assert signal(kept, ("Article 7", "Artikel 8")) == 2 and signal(kept, ("7", "٧")) == 0
     assert signal(spelt, spelt[7]) < 0.1
+
+
+def test_no_pair_is_decoded_twice(tmp_path, monkeypatch):
+    decoded, measure, scores = [], ForcedDecoder.measure, Cascade.scores
+
+    def recorded(decoder, pairs):
+        decoded.extend(pairs)
+        return measure(decoder, pairs)
+
+    def after_fitting(cascade, pairs):
+        assert cascade.decoders[0].min_contrast
+        monkeypatch.setattr(ForcedDecoder, "measure", recorded)
+        return scores(cascade, pairs)
+
+    monkeypatch.setattr(Cascade, "scores", after_fitting)
+    pairs = sample_pairs("other")[:10]
+    filter_quality(*write_pairs(tmp_path / "in", pairs), tmp_path, forward="en-de/base", workers=1)
+    assert [decoded.count(pair) for pair in pairs] == [1] * len(pairs)

@@ -16,7 +16,7 @@ from helpers import (
 )
 
 from onmt_modular import filter_domain
-from onmt_modular.filtering.run import ScoreStore
+from onmt_modular.filtering.score_store import ScoreStore
 from onmt_modular.weights.checkpoint import Checkpoint
 
 

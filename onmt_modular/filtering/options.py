@@ -5,6 +5,8 @@ and the recipe's sections all come from these classes. Every command imports thi
 imports nothing heavy.
 """
 
+# ruff: noqa: RUF009 (`_option` returns a dataclass field, which this rule cannot see)
+
 import inspect
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence

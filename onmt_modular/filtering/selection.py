@@ -1,74 +1,64 @@
-"""From scores to decisions."""
+"""Choose the pairs to keep, from their scores and a count, a share or a threshold."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onmt_modular.errors import ModularError
 from onmt_modular.filtering.scores import HIGHEST, LOWEST, UNITS, Scores
+
+_THRESHOLD_DIGITS = 6  # rounding to these undoes the error of multiplying a float by UNITS
 
 
 @dataclass(frozen=True)
-class Rule:
+class KeepRule:
     """Keep the best `keep` pairs (an int) or that share (a float), or all from a `threshold` up."""
 
     keep: int | float | None = None
     threshold: float | None = None
 
-    def __post_init__(self) -> None:
-        keep = self.keep
-        if keep is not None and self.threshold is not None:
-            raise ModularError("Give `keep` or `threshold`, not both.")
-        if keep is not None and not (keep >= 0 and (isinstance(keep, int) or keep <= 1)):
-            raise ModularError(
-                f"`keep` is a count such as 5000 or a share such as 0.25; not {keep}."
-            )
-        if self.threshold is not None and not math.isfinite(self.threshold):
-            raise ModularError(f"`threshold` must be a number, not {self.threshold}.")
-
-    def __bool__(self) -> bool:
+    @property
+    def is_set(self) -> bool:
         return self.keep is not None or self.threshold is not None
 
 
-def count_or_share(text: str) -> int | float:
-    """5000, 0.25 or 25%"""
-    try:
-        return int(text) if text.isdigit() else float(text.rstrip("%")) / 100 ** text.count("%")
-    except ValueError:
-        raise ModularError(f"`keep` takes 5000, 0.25 or 25%, for example; not {text}.") from None
-
-
 class Selection:
-    """Memory holds a count for each score, not a score for each pair."""
+    """The pairs that a rule keeps. It holds only a histogram, so its memory is constant."""
 
-    def __init__(self, shards: Iterable[Scores], rule: Rule) -> None:
-        counts = np.zeros(HIGHEST - LOWEST + 1, np.int64)
+    def __init__(self, shards: Iterable[Scores], rule: KeepRule) -> None:
+        histogram = np.zeros(HIGHEST - LOWEST + 1, np.int64)
         for scores in shards:
-            np.add.at(counts, scores["score"] - LOWEST, 1)
-        self.pairs = int(counts.sum())
-        self.levels = np.flatnonzero(counts[1:])[::-1] + LOWEST + 1  # best first
-        self.counts = counts[self.levels - LOWEST]
-        if rule.threshold is not None:
-            wanted = int(self.counts[self.levels >= round(rule.threshold * UNITS, 6)].sum())
-        else:
-            wanted = round((rule.keep or 0) * (self.pairs if isinstance(rule.keep, float) else 1))
-        self.kept = min(wanted, int(self.counts.sum()))
-        self.lowest_kept = self.level_at(self.kept - 1) if self.kept else HIGHEST + 1
-        self._ties = self.kept - int(self.counts[self.levels > self.lowest_kept].sum())
+            np.add.at(histogram, scores["score"] - LOWEST, 1)
+        self.pairs = int(histogram.sum())
+        # The distinct scores of usable pairs, best first, and the number of pairs with each.
+        self.scores = np.flatnonzero(histogram[1:])[::-1] + LOWEST + 1
+        self.counts = histogram[self.scores - LOWEST]
+        self.kept = min(self._wanted(rule), int(self.counts.sum()))
+        self.lowest_kept = self.score_at(self.kept - 1) if self.kept else HIGHEST + 1
+        self._kept_ties = self.kept - int(self.counts[self.scores > self.lowest_kept].sum())
 
-    def level_at(self, rank: int) -> int:
-        """The score of the pair with this many above it, or of the last one."""
+    def score_at(self, rank: int) -> int:
+        """Return the score of the pair that has `rank` pairs above it, or of the last one."""
+        if not len(self.scores):
+            return LOWEST
         index = int(np.searchsorted(self.counts.cumsum(), max(0, rank), "right"))
-        return int(self.levels[min(index, len(self.levels) - 1)]) if len(self.levels) else LOWEST
+        return int(self.scores[min(index, len(self.scores) - 1)])
 
     def decide(self, shards: Iterable[Scores]) -> Iterator[tuple[Scores, NDArray[np.bool_]]]:
-        """Of pairs that tie at the threshold, the first are kept."""
-        ties = self._ties
+        """Yield each shard's scores and which pairs are kept. Of tied pairs, the first are."""
+        ties_left = self._kept_ties
         for scores in shards:
             kept = scores["score"] > self.lowest_kept
-            tied = np.flatnonzero(scores["score"] == self.lowest_kept)[:ties]
-            kept[tied], ties = True, ties - len(tied)
+            tied = np.flatnonzero(scores["score"] == self.lowest_kept)[:ties_left]
+            kept[tied] = True
+            ties_left -= len(tied)
             yield scores, kept
+
+    def _wanted(self, rule: KeepRule) -> int:
+        if rule.threshold is not None:
+            threshold = round(rule.threshold * UNITS, _THRESHOLD_DIGITS)
+            return int(self.counts[self.scores >= threshold].sum())
+        if isinstance(rule.keep, float):
+            return round(rule.keep * self.pairs)
+        return round(rule.keep or 0)

@@ -3,31 +3,17 @@
 Their work is done before training starts, by `filtering/transforms.py`.
 """
 
-import logging
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from onmt.transforms import Transform, register_transform
 
-from onmt_modular.filtering.transforms import (
-    DOMAIN_FILTER,
-    QUALITY_FILTER,
-    apply_filters,
-    transform_options,
-    without_filters,
-)
-from onmt_modular.training.corpus import VALID
+from onmt_modular.filtering.transforms import DOMAIN_FILTER, QUALITY_FILTER, transform_options
 
 
 class _FilterTransform(Transform):
     """A transform that only declares a filter's options."""
 
     transform_name: ClassVar[str]
-
-    @classmethod
-    def options(cls) -> dict[str, str]:
-        """Return the help text of each option."""
-        return {key: option.help for key, option in transform_options(cls.transform_name).items()}
 
     @classmethod
     def add_options(cls, parser: Any) -> None:
@@ -58,10 +44,3 @@ class QualityFilterTransform(_FilterTransform):
     """Keep the pairs whose sides translate each other."""
 
     transform_name = QUALITY_FILTER
-
-
-def filtered(corpus: str, entry: Mapping[str, Any], opt: Any) -> dict[str, Any]:
-    """Return a corpus's entry in `data` after its filters have run. `valid` stays whole."""
-    if corpus == VALID:
-        return {**entry, "transforms": without_filters(entry["transforms"])}
-    return apply_filters(corpus, entry, vars(opt), logging.getLogger("onmt").info)

@@ -8,50 +8,59 @@ from typing import Any
 import click
 
 from onmt_modular.app.cli import options
-from onmt_modular.hardware import reuse_freed_memory
+from onmt_modular.filtering.options import DomainOptions, FilterOptions, Option, QualityOptions
+from onmt_modular.hardware import reuse_freed_memory, use_huge_pages
+
+Command = Callable[..., None]
 
 
-def _like(flag: str, side: str) -> Any:
-    return click.option(
-        flag,
-        metavar="FILE",
-        multiple=True,
-        callback=lambda _context, _option, paths: options.one_or_list(paths),
-        help=f"The domain, in the {side} language. Repeat it for more memories.",
-    )
+def _flag(name: str, option: Option) -> Callable[[Command], Command]:
+    """Return the click option for one of the filters' declared options."""
+    flag = "--" + name.replace("_", "-")
+    if option.opposite:
+        return click.option(f"{flag}/--{option.opposite}", default=None, help=option.help)
+    if option.choices:
+        return click.option(flag, type=click.Choice(option.choices), help=option.help)
+    if option.takes_list:
+        return click.option(
+            flag,
+            metavar=option.metavar,
+            multiple=True,
+            callback=lambda _context, _option, paths: options.one_or_list(paths),
+            help=f"{option.help} Repeat it for more memories.",
+        )
+    return click.option(flag, metavar=option.metavar, help=option.help)
 
 
-_like_src = _like("--like-src", "source")
-_like_tgt = _like("--like-tgt", "target")
+def _corpus_options(command: Command) -> Command:
+    return options.corpus(options.languages(options.encoding(command)))
 
 
-def _corpus(function: Callable[..., None]) -> Callable[..., None]:
-    return options.corpus(options.languages(options.encoding(function)))
+def _filter_options(kind: type[FilterOptions]) -> Callable[[Command], Command]:
+    """Return a decorator that adds a filter's corpus, its output folder and its own options."""
+
+    def add(command: Command) -> Command:
+        command = _corpus_options(command)
+        for name, option in reversed(kind.declared().items()):
+            command = _flag(name, option)(command)
+        return click.option("--output", "-o", required=True, metavar="DIR")(command)
+
+    return add
 
 
-def _filter_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        options.cluster,
-        click.option("--workers", type=click.IntRange(1), help="Default: the cores available."),
-        click.option("--threshold", type=float, help="Keep the pairs that score at least this."),
-        click.option("--keep", metavar="N", help="Keep the best: a count, or 0.25, or 25%."),
-        click.option("--output", "-o", required=True, metavar="DIR"),
-    ):
-        function = option(function)
-    return _corpus(function)
-
-
-def _run(function: Callable[..., object], keep: str | None, **settings: Any) -> None:
-    from onmt_modular.filtering.selection import count_or_share
-
+def _run_filter(
+    function: Callable[..., object], kind: type[FilterOptions], settings: dict[str, Any]
+) -> None:
+    """Run a filter, with a progress bar on a terminal, and print its result."""
     reuse_freed_memory()
-    settings["keep"] = None if keep is None else count_or_share(keep)
+    given = {name: settings.pop(name) for name in kind.declared()}
+    settings |= kind.read(given)
     if not sys.stderr.isatty():
         click.echo(function(**settings))
         return
     from tqdm import tqdm
 
-    tqdm.monitor_interval = 0  # workers are forked
+    tqdm.monitor_interval = 0  # its thread could hold a lock at the moment when workers are forked
     with tqdm(unit=" pairs", unit_scale=True, delay=1, leave=False) as bar:
 
         def progress(done: int, total: int) -> None:
@@ -72,40 +81,32 @@ def filter_group() -> None:
 
 
 @filter_group.command()
-@_like_src
-@_like_tgt
-@click.option("--terms/--text", default=None, help="What those hold. Default: as it looks.")
-@_filter_options
+@_filter_options(DomainOptions)
 def domain(**settings: Any) -> None:
     """Keep the pairs that read like a sample of text or a list of terms."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin
     from onmt_modular.filtering.domain import filter_domain
 
-    _run(filter_domain, **settings)
+    _run_filter(filter_domain, DomainOptions, settings)
 
 
 @filter_group.command()
-@click.option("--forward", metavar="MODEL", help="Translates SRC into TGT's language.")
-@click.option("--backward", metavar="MODEL", help="Translates TGT into SRC's language.")
-@click.option("--method", type=click.Choice(["cascade", "levenshtein"]), default="cascade")
-@click.option("--beam", type=click.IntRange(1), default=1, help="For levenshtein.")
-@_filter_options
-@options.device
+@_filter_options(QualityOptions)
 @options.zoos
 def quality(**settings: Any) -> None:
     """Keep the pairs whose sides translate each other. MODEL may be a plain CTranslate2 folder."""
     from onmt_modular.filtering.quality import filter_quality
 
-    _run(filter_quality, **settings)
+    _run_filter(filter_quality, QualityOptions, settings)
 
 
 @click.command()
-@_like_src
-@_like_tgt
+@_flag("like_src", DomainOptions.declared()["like_src"])
+@_flag("like_tgt", DomainOptions.declared()["like_tgt"])
 @click.option("--cased", is_flag=True, help="Count Act and act as two words.")
-@_corpus
+@_corpus_options
 def adaptability(**settings: Any) -> None:
-    """How far a corpus is from a domain: KLD and MMD of their word frequencies."""
+    """Measure how far a corpus is from a domain: KLD and MMD of their word frequencies."""
     from onmt_modular.filtering.adaptability import adaptability
 
     click.echo(adaptability(**settings))
@@ -117,6 +118,7 @@ def decremental(config: str) -> None:
     """Filter by domain, train, filter by quality, train again. Run it again to resume."""
     from onmt_modular.recipes.decremental import run_decremental
 
+    use_huge_pages()
     click.echo(run_decremental(config))
 
 
