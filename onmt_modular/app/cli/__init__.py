@@ -9,7 +9,7 @@ import gc
 
 import click
 
-from onmt_modular.app.cli import filters, models, zoo
+from onmt_modular.app.cli import filters, models, train, zoo
 from onmt_modular.errors import exit_on_error
 
 # Sweeps over freshly imported libraries slow short commands, so the collector runs less often.
@@ -19,14 +19,14 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="onmt-modular")
 def command() -> None:
-    """One frozen translation model, many small domain modules. Train them with onmt_train.
+    """One frozen translation model, many small domain modules.
 
     MODEL is a checkpoint, an exported folder, a zoo name (en-de/law), a bare backbone
     (en-de/base), or en-de/auto, which picks a module for each line.
     """
 
 
-for module in (models, filters, zoo):
+for module in (train, models, filters, zoo):
     for subcommand in module.COMMANDS:
         command.add_command(subcommand)
 

@@ -29,7 +29,7 @@ def list_entries(zoos: Zoos) -> None:
     rows = []
     for name, entry in ZooCatalog(zoos).entries(refresh=True).items():
         megabytes = sum(file.size for file in entry.listing.files.values()) / 1e6
-        rows.append((name, f"{megabytes:.1f}", entry.place, entry.listing.summary))
+        rows.append((name, f"{megabytes:.1f}", entry.zoo, entry.listing.summary))
     _show(tabulate(rows, ["name", "MB", "zoo", "summary"], disable_numparse=True))
 
 
@@ -91,8 +91,8 @@ def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
     catalog = ZooCatalog(zoos)
     if not names:
         # The catalog lists the zoos that were named first.
-        places = catalog.places[: len(zoos)] if zoos else catalog.places
-        names = tuple(sorted({name for place in places for name in place.listings(refresh=True)}))
+        searched = catalog.zoos[: len(zoos)] if zoos else catalog.zoos
+        names = tuple(sorted({name for each in searched for name in each.listings(refresh=True)}))
     for name in names:
         click.echo(maintenance.verify(name, zoos, backbone))
 
