@@ -14,7 +14,7 @@ import numpy as np
 from onmt_modular.errors import ModularError
 from onmt_modular.filtering.processes import local_pool
 from onmt_modular.formats.indexed_lines import IndexedLines, IndexWriter, LineBuffer
-from onmt_modular.formats.lines import STANDARD_STREAM, Extract, read_utf8, unequal_lengths
+from onmt_modular.formats.lines import STANDARD_STREAM, VirtualTextFile, read_utf8, unequal_lengths
 from onmt_modular.storage import StrPath
 
 Shard = tuple[LineBuffer, LineBuffer]  # the source and the target of a run of pairs
@@ -61,11 +61,7 @@ class CorpusSide:
         if is_copying:
             path = copy_path
             modified_ns = path.stat().st_mtime_ns
-        skipped = (
-            file.skipped_summary()
-            if isinstance(file, Extract) and hasattr(file, "skipped_summary")
-            else ""
-        )
+        skipped = file.skipped_summary() if isinstance(file, VirtualTextFile) else ""
         return cls(path, index_path, writer.lines, digest.hexdigest(), modified_ns, skipped)
 
     @contextmanager
