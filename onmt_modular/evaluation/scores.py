@@ -179,6 +179,3 @@ def bleu(language: str, references: list[list[str]] | None = None) -> BLEU:
         return BLEU(trg_lang=base_language(language), references=references)
     except RuntimeError as error:  # Japanese and Korean need an extra of sacreBLEU's
         raise ModularError(" ".join(str(error).split())) from None
-
-
-Report = EvaluationReport  # OLD NAME

@@ -8,7 +8,7 @@ from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.storage import StrPath
 from onmt_modular.zoo.entry import DESCRIPTION, ZooEntry
 from onmt_modular.zoo.index import INDEX_FILE, EntryListing
-from onmt_modular.zoo.places import BUILT_IN, LocalZoo, Zoo, open_zoo, own_zoo
+from onmt_modular.zoo.places import BUILT_IN, LocalZoo, open_zoo, own_zoo
 
 BASE = "base"  # the domain in the name of a bare backbone
 AUTO = "auto"  # the domain that picks a module for each line
@@ -24,10 +24,6 @@ class ZooCatalog:
         self.own = LocalZoo(own_zoo())
         own = [self.own] if (own_zoo() / INDEX_FILE).is_file() else []
         self.zoos = [*map(open_zoo, named), *own, LocalZoo(BUILT_IN, "built-in")]
-
-    @property
-    def places(self) -> list[Zoo]:  # OLD NAME
-        return self.zoos
 
     def entries(self, refresh: bool = False) -> dict[str, ZooEntry]:
         """Return all entries by name. The first zoo that has a name wins."""

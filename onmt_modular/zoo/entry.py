@@ -40,10 +40,6 @@ class ZooEntry:
     implied_by: "ZooEntry | None" = None  # for a `base` that no zoo lists, a module that runs on it
 
     @property
-    def place(self) -> Zoo:  # OLD NAME
-        return self.zoo
-
-    @property
     def key(self) -> str:
         """A hash that changes whenever any of its files does."""
         # The spelling is fixed, since a change would make every cached model be composed again.
