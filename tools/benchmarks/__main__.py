@@ -11,15 +11,18 @@ import sys
 
 import click
 
-from tools.common import ROOT, SCRIPTS
+from tools import ROOT
+from tools.benchmarks.processes import SCRIPTS
 
-_CHINESE = "runs/small/en-zh_step_800.pt"
-_CT2, _ONMT = "stock,hand-tuned,default,fast", "stock-onmt,onmt,onmt-int8"
+_CHINESE_MODEL = "runs/small/en-zh_step_800.pt"
+_CT2 = "stock,hand-tuned,default,fast"
+_ONMT = "stock-onmt,onmt,onmt-int8"
 
 
 def _translation(model: str, text: str, options: str, systems: str, language: str = "de") -> str:
     files = f"data/{text}.en.gz data/{text}.{language}.gz"
-    return f"python -m tools.benchmarks.translation {model} {files} {options} --systems {systems}"
+    arguments = f"{model} {files} {options} --systems {systems}"
+    return f"python -m tools.benchmarks.translation {arguments}"
 
 
 _EVERY_INTERFACE = f"{_CT2},api,server,{_ONMT}"
@@ -48,7 +51,7 @@ SPEED = {
             f"{_CT2.removesuffix(',fast')},{_ONMT}",
         ),
         _translation(
-            _CHINESE,
+            _CHINESE_MODEL,
             "en-zh/law/test",
             "--lines 1000",
             "stock,hand-tuned,default,api,server,onmt",
@@ -64,16 +67,15 @@ SPEED = {
     "scale": ["python -m tools.benchmarks.scale data"],
 }
 QUALITY = [
-    "python tools/measure_protection.py en-de/it data/de-en/it/test.en.gz",
     "python -m tools.experiments.measure_splitting en-de/base data/de-en/news",
     *(
-        f"python -m tools.experiments.measure_splitting en-de/{d} data/de-en/{d}"
-        for d in ("medical", "law", "bible")
+        f"python -m tools.experiments.measure_splitting en-de/{domain} data/de-en/{domain}"
+        for domain in ("medical", "law", "bible")
     ),
     "python -m tools.experiments.compare_equal_time run data/de-en/law",
     *(
-        f"python -m tools.experiments.compare_equal_time run data/de-en/{d} --threads 1"
-        for d in ("medical", "it")
+        f"python -m tools.experiments.compare_equal_time run data/de-en/{domain} --threads 1"
+        for domain in ("medical", "it")
     ),
     "onmt_train -config yaml_configs/small/pretrain.yaml",
     "python -m tools.experiments.compare_methods data/de-en/captions data/de-en/it data/de-en/medical",
@@ -88,12 +90,16 @@ GROUPS = SPEED | {"quality": QUALITY}
 
 
 def succeeds(command: str) -> bool:
-    is_missing = _CHINESE in command and not (ROOT / _CHINESE).is_file()
-    if is_missing and not succeeds("onmt_train -config yaml_configs/small/rd-en-zh.yaml"):
+    """Run a command, after training the Chinese model if it needs that and it is missing."""
+    needs_model = _CHINESE_MODEL in command and not (ROOT / _CHINESE_MODEL).is_file()
+    if needs_model and not succeeds("onmt_train -config yaml_configs/small/rd-en-zh.yaml"):
         return False
     print(f"\n$ {command}", flush=True)
     path = {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"}
-    return subprocess.run(shlex.split(command), cwd=ROOT, env=os.environ | path).returncode == 0
+    words = shlex.split(command)
+    if words[0] == "python":
+        words[0] = sys.executable
+    return subprocess.run(words, cwd=ROOT, env=os.environ | path).returncode == 0
 
 
 @click.command(help=__doc__)

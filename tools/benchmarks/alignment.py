@@ -1,4 +1,4 @@
-"""The alignment model beside a BERT-to-BERT `EncoderDecoderModel` of `transformers`.
+"""Time the alignment model beside a BERT-to-BERT `EncoderDecoderModel` of `transformers`.
 
 Both have bert-base's width, our vocabularies, as many sublayers in encoder and decoder, and the
 same sentences. The peer's batches are sorted by length, which spares it most padding. FOLDER holds
@@ -8,6 +8,7 @@ train and test files in English and German.
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -16,25 +17,30 @@ import torch
 from transformers import BertConfig, EncoderDecoderConfig, EncoderDecoderModel
 
 from onmt_modular.export.spec import write_model
-from onmt_modular.formats.lines import read_pairs
-from onmt_modular.hardware import available_cores
+from onmt_modular.formats.lines import Pair, read_pairs
+from onmt_modular.hardware import available_cores, use_huge_pages
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import has_cpu_bf16
 from onmt_modular.text.languages import Direction
-from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.defaults import options_for_new_run
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.alignment_model import Berts, alignment_model
 from onmt_modular.weights.whole_model import WholeModel
 from tools.benchmarks.peers.fine_tuning import padded
 from tools.experiments.compare_alignments import ENGLISH, GERMAN, MULTILINGUAL
+from tools.scoring import Item, evenly_spaced
 
 DIRECTION = Direction("en", "de")
-SENTENCES, BEAM = 64, 4
+SENTENCES = 64  # in a training batch
+TRANSLATION_BATCH = 16
+BEAM = 4
+WARM_UP_STEPS = 3
+LEARNING_RATE = 1e-5
 
 
 def peer_model(depth: int, source_size: int, target_size: int) -> EncoderDecoderModel:
-    """Our decoder has 4 * depth sublayers, and each layer of its decoder has 3."""
+    """Build a peer with as many sublayers: our decoder has 4 * depth, and its layers 3 each."""
     config = EncoderDecoderConfig.from_encoder_decoder_configs(
         BertConfig(vocab_size=source_size, num_hidden_layers=depth, attention_probs_dropout_prob=0),
         BertConfig(
@@ -45,9 +51,11 @@ def peer_model(depth: int, source_size: int, target_size: int) -> EncoderDecoder
     return EncoderDecoderModel(config)
 
 
-def rate(step: Callable[[Sequence[Example]], object], batches: list[list[Example]]) -> float:
-    """Sentences a second, after the first steps, which set things up."""
-    for _ in range(3):
+def sentences_per_second(
+    step: Callable[[Sequence[Example]], object], batches: list[list[Example]]
+) -> float:
+    """Time the training steps, after a few untimed ones that set things up."""
+    for _ in range(WARM_UP_STEPS):
         step(batches[0][:2])
     started = time.perf_counter()
     for batch in batches:
@@ -55,8 +63,12 @@ def rate(step: Callable[[Sequence[Example]], object], batches: list[list[Example
     return sum(map(len, batches)) / (time.perf_counter() - started)
 
 
+def our_step(trainer: Trainer, batch: Sequence[Example]) -> None:
+    trainer.step([batch], LEARNING_RATE)
+
+
 def peer_step(model: EncoderDecoderModel, bf16: bool) -> Callable[[Sequence[Example]], None]:
-    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
+    optimizer = torch.optim.AdamW(model.train().parameters(), LEARNING_RATE, fused=True)
 
     def step(batch: Sequence[Example]) -> None:
         sources = padded([source for source, _ in batch], -1)
@@ -71,43 +83,50 @@ def peer_step(model: EncoderDecoderModel, bf16: bool) -> Callable[[Sequence[Exam
     return step
 
 
-def chunks(items: list, size: int) -> list[list]:
-    return [items[at : at + size] for at in range(0, len(items), size)]
+def chunks(items: list[Item], size: int) -> list[list[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def compare_training(whole: WholeModel, peer: EncoderDecoderModel, pairs: list, steps: int) -> None:
+def compare_training(
+    whole: WholeModel, peer: EncoderDecoderModel, pairs: list[Pair], steps: int
+) -> None:
     layers = sum(whole.trained.architecture.depths.values())
-    tokenizer, sample = whole.tokenizer(DIRECTION), pairs[:: len(pairs) // (steps * SENTENCES)]
+    tokenizer = whole.tokenizer(DIRECTION)
+    sample = pairs[:: len(pairs) // (steps * SENTENCES)]
     pieces = [(tokenizer.source_pieces(s), tokenizer.target_pieces(t)) for s, t in sample]
     examples = [tokenizer.example(*pair) for pair in pieces][: steps * SENTENCES]
     shuffled = [examples[first::steps] for first in range(steps)]
     for optim in ("shampoo", "adam"):
-        recipe = Recipe.for_new_run({"train_backbone": True, "optim": optim}, bert_layers=layers)
+        options = options_for_new_run({"train_backbone": True, "optim": optim}, bert_layers=layers)
         precision = "bf16" if has_cpu_bf16() else "fp32"
         model = ModularModel(whole.trained, {}, precision, dropout=0.1, train_backbone=True)
-        trainer = Trainer(model, recipe, None)
-        speed = rate(lambda batch, trainer=trainer: trainer.step([batch], 1e-5), shuffled)
+        trainer = Trainer(model, options, None)
+        speed = sentences_per_second(partial(our_step, trainer), shuffled)
         print(f"training, ours, {optim}, {precision}: {speed:.1f} sentences/s", flush=True)
     del model, trainer
     by_length = chunks(sorted(examples, key=example_size), SENTENCES)
-    speed = rate(peer_step(peer, False), by_length)
+    speed = sentences_per_second(peer_step(peer, bf16=False), by_length)
     print(f"training, transformers, fp32, sorted batches: {speed:.1f} sentences/s", flush=True)
-    speed = rate(peer_step(peer, False), shuffled[:2])
+    speed = sentences_per_second(peer_step(peer, bf16=False), shuffled[:2])
     print(f"training, transformers, fp32, shuffled batches: {speed:.1f} sentences/s", flush=True)
     if has_cpu_bf16():  # emulated, it is ten times slower than float32
-        speed = rate(peer_step(peer, True), by_length)
+        speed = sentences_per_second(peer_step(peer, bf16=True), by_length)
         print(f"training, transformers, bf16, sorted batches: {speed:.1f} sentences/s")
 
 
 def compare_translation(
-    whole: WholeModel, peer: EncoderDecoderModel, test: list, lines: int
+    whole: WholeModel, peer: EncoderDecoderModel, test: list[Pair], lines: int
 ) -> None:
-    """Neither model is trained, so both write as many pieces as a batch's longest reference."""
+    """Print both models' speed of translation.
+
+    Neither is trained, so both write as many pieces as a batch's longest reference has.
+    """
     tokenizer = whole.tokenizer(DIRECTION)
-    test = test[:: len(test) // lines][:lines]
+    test = evenly_spaced(test, lines)
     pieces = [(tokenizer.source_pieces(s), len(tokenizer.target_pieces(t))) for s, t in test]
     batches = [
-        list(zip(*batch, strict=True)) for batch in chunks(sorted(pieces, key=lambda p: -p[1]), 16)
+        list(zip(*batch, strict=True))
+        for batch in chunks(sorted(pieces, key=lambda p: -p[1]), TRANSLATION_BATCH)
     ]
     with tempfile.TemporaryDirectory() as export:
         write_model(whole.trained, tokenizer, Path(export), "int8")
@@ -115,7 +134,8 @@ def compare_translation(
             export, inter_threads=available_cores(), intra_threads=1
         )
     torch.set_num_threads(available_cores())
-    started, pending = time.perf_counter(), []
+    pending = []
+    started = time.perf_counter()
     for sources, lengths in batches:
         fixed = dict.fromkeys(("min_decoding_length", "max_decoding_length"), lengths[0])
         pending += translator.translate_batch(sources, beam_size=BEAM, asynchronous=True, **fixed)
@@ -142,6 +162,7 @@ def compare_translation(
 @click.option("--steps", default=8, help="To train; 0 for none.")
 @click.option("--lines", default=160, help="To translate; 0 for none.")
 def main(folder: Path, depth: int, steps: int, lines: int) -> None:
+    use_huge_pages()
     train, test = (
         list(read_pairs(folder / f"{split}.en.gz", folder / f"{split}.de.gz"))
         for split in ("train", "test")

@@ -1,4 +1,4 @@
-"""Time and peak memory of each command on a usual input, and on one ten times as large.
+"""Measure each command's time and peak memory on a usual input, and on ten times as much.
 
 Inputs are drawn from all train files of DATA/de-en, or of DATA/en-zh for Chinese. No line repeats:
 past the end of the files, each gets a number.
@@ -20,16 +20,19 @@ from tabulate import tabulate
 from onmt_modular.export.composing import composed_folder
 from onmt_modular.formats.lines import Pair, line_writer, read_pairs
 from onmt_modular.zoo.catalog import ZooCatalog
-from tools.common import SCRIPTS, measured
+from tools.benchmarks.processes import ONMT_MODULAR, ONMT_TRAIN, ONMT_TRANSLATE, Command, measure
 
-MODEL, OURS = "en-de/base", SCRIPTS / "onmt_modular"
+MODEL = "en-de/base"
 SMALL = {"backbone": "random", "hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3}
-Command = list[Any]
 
 
 class Inputs:
+    """Writes inputs of a given size, and builds the commands that read them."""
+
     def __init__(self, data: Path, scratch: Path) -> None:
-        self.data, self.scratch, self.output = data, scratch, scratch / "out/put"
+        self.data = data
+        self.scratch = scratch
+        self.output = scratch / "out/put"
         self._pool = cache(self._read)
 
     def _read(self, language: str) -> list[Pair]:
@@ -40,13 +43,13 @@ class Inputs:
         return pairs
 
     def pairs(self, count: int, language: str = "de") -> list[Path]:
-        pool, paths = self._pool(language), [self.scratch / side for side in ("en", language)]
+        pool = self._pool(language)
+        paths = [self.scratch / side for side in ("en", language)]
         for side, path in enumerate(paths):
             with line_writer(path) as writer:
                 for lap, start in enumerate(range(0, count, len(pool))):
-                    writer.write(
-                        pair[side] + f" {lap}" * bool(lap) for pair in pool[: count - start]
-                    )
+                    suffix = f" {lap}" if lap else ""
+                    writer.write(pair[side] + suffix for pair in pool[: count - start])
         return paths
 
     def one_line(self, sentences: int) -> Path:
@@ -67,53 +70,68 @@ class Inputs:
         config |= {"data": {"text": {"path_src": source, "path_tgt": target}}, **options}
         config |= {"train_steps": steps, "save_model": str(self.output)}
         (self.scratch / "run.yaml").write_text(yaml.safe_dump(config))
-        return [SCRIPTS / "onmt_train", "-config", self.scratch / "run.yaml"]
+        return [ONMT_TRAIN, "-config", self.scratch / "run.yaml"]
 
     def translating(self, source: Path) -> Command:
-        return [OURS, "translate", MODEL, "--beam", 1, "-i", source, "-o", self.output]
+        return [ONMT_MODULAR, "translate", MODEL, "--beam", 1, "-i", source, "-o", self.output]
+
+    def onmt_translating(self, lines: int) -> Command:
+        files = ["-src", self.pairs(lines)[0], "-output", self.output]
+        return [ONMT_TRANSLATE, "-model", MODEL, "-beam_size", 1, *files]
+
+    def quality_filtering(self, pairs: int) -> Command:
+        options = ["--forward", MODEL, "-o", self.output]
+        return [ONMT_MODULAR, "filter", "quality", *self.pairs(pairs), *options]
+
+    def adaptability(self, pairs: int) -> Command:
+        source, target = self.pairs(pairs)
+        return [ONMT_MODULAR, "adaptability", source, target, "--like-src", source]
+
+    def aligning(self, pairs: int) -> Command:
+        return [ONMT_MODULAR, "align", "en-de/law", *self.pairs(pairs), "-o", self.output]
+
+    def publishing(self, pairs: int) -> Command:
+        options = ["--name", "en-de/x", "--zoo", self.output, "--data", *self.pairs(pairs)]
+        return [ONMT_MODULAR, "zoo", "add", "en-de/law", *options]
 
     def filtering(self, *files: Path, language: str = "en") -> Command:
         law = self.data / ("de-en" if language == "en" else "en-zh") / f"law/valid.{language}.gz"
         like = "--like-src" if language == "en" else "--like-tgt"
-        return [OURS, "filter", "domain", *files, like, law, "--src-lang", "en", "-o", self.output]
+        return [
+            ONMT_MODULAR,
+            "filter",
+            "domain",
+            *files,
+            like,
+            law,
+            "--src-lang",
+            "en",
+            "-o",
+            self.output,
+        ]
 
 
 # The usual size, and the command for a size.
 CASES: dict[str, tuple[int, Callable[[Inputs, int], Command]]] = {
-    "train: pairs": (200_000, lambda i, n: i.training(n, 5)),
-    "train: steps": (20, lambda i, n: i.training(200_000, n)),
-    "train Chinese: pairs": (100_000, lambda i, n: i.training(n, 5, "zh", **SMALL)),
-    "translate: lines": (400, lambda i, n: i.translating(i.pairs(n)[0])),
-    "translate: sentences in one line": (100, lambda i, n: i.translating(i.one_line(n))),
-    "onmt_translate: lines": (
-        200,
-        lambda i, n: [
-            *(SCRIPTS / "onmt_translate", "-model", MODEL, "-beam_size", 1),
-            *("-src", i.pairs(n)[0], "-output", i.output),
-        ],
+    "train: pairs": (200_000, lambda inputs, n: inputs.training(n, 5)),
+    "train: steps": (20, lambda inputs, n: inputs.training(200_000, n)),
+    "train Chinese: pairs": (100_000, lambda inputs, n: inputs.training(n, 5, "zh", **SMALL)),
+    "translate: lines": (400, lambda inputs, n: inputs.translating(inputs.pairs(n)[0])),
+    "translate: sentences in one line": (
+        100,
+        lambda inputs, n: inputs.translating(inputs.one_line(n)),
     ),
-    "filter domain: pairs": (1_000_000, lambda i, n: i.filtering(*i.pairs(n))),
+    "onmt_translate: lines": (200, Inputs.onmt_translating),
+    "filter domain: pairs": (1_000_000, lambda inputs, n: inputs.filtering(*inputs.pairs(n))),
     "filter domain, Chinese: pairs": (
         200_000,
-        lambda i, n: i.filtering(*i.pairs(n, "zh"), language="zh"),
+        lambda inputs, n: inputs.filtering(*inputs.pairs(n, "zh"), language="zh"),
     ),
-    "filter domain, TMX: units": (50_000, lambda i, n: i.filtering(i.memory(n))),
-    "filter quality: pairs": (
-        3000,
-        lambda i, n: [OURS, "filter", "quality", *i.pairs(n), "--forward", MODEL, "-o", i.output],
-    ),
-    "adaptability: pairs": (
-        200_000,
-        lambda i, n: [OURS, "adaptability", *(files := i.pairs(n)), "--like-src", files[0]],
-    ),
-    "align: pairs": (200, lambda i, n: [OURS, "align", "en-de/law", *i.pairs(n), "-o", i.output]),
-    "zoo add: pairs": (
-        20_000,
-        lambda i, n: [
-            *(OURS, "zoo", "add", "en-de/law", "--name", "en-de/x"),
-            *("--zoo", i.output, "--data", *i.pairs(n)),
-        ],
-    ),
+    "filter domain, TMX: units": (50_000, lambda inputs, n: inputs.filtering(inputs.memory(n))),
+    "filter quality: pairs": (3000, Inputs.quality_filtering),
+    "adaptability: pairs": (200_000, Inputs.adaptability),
+    "align: pairs": (200, Inputs.aligning),
+    "zoo add: pairs": (20_000, Inputs.publishing),
 }
 
 
@@ -123,11 +141,14 @@ CASES: dict[str, tuple[int, Callable[[Inputs, int], Command]]] = {
 def main(data: Path, only: str) -> None:
     composed_folder(MODEL, ZooCatalog())
     with tempfile.TemporaryDirectory() as scratch:
-        inputs, rows = Inputs(data, Path(scratch)), []
-        for name in (name for name in CASES if name.startswith(only)):
-            (usual, command), results = CASES[name], []
+        inputs = Inputs(data, Path(scratch))
+        rows = []
+        for name, (usual, command) in CASES.items():
+            if not name.startswith(only):
+                continue
+            results = []
             for size in (usual, 10 * usual):
-                results.append(measured(command(inputs, size)))
+                results.append(measure(command(inputs, size)))
                 shutil.rmtree(inputs.output.parent, ignore_errors=True)
             seconds, megabytes = zip(*results, strict=True)
             rows.append([name, usual, *seconds, *megabytes])

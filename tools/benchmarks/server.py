@@ -1,4 +1,4 @@
-"""Clients on loopback ask a server of their own for mixed modules, and check every reply."""
+"""Load a server on loopback with clients that ask for mixed models, and check every reply."""
 
 import random
 import time
@@ -11,7 +11,9 @@ import psutil
 import requests
 
 from onmt_modular.formats.lines import read_lines
-from tools.common import served
+from tools.benchmarks.processes import running_server
+
+MEMORY_SAMPLES = 6
 
 
 @click.command(help=__doc__)
@@ -20,19 +22,21 @@ from tools.common import served
 @click.option("--seconds", default=60)
 def main(text: Path, clients: int, seconds: int) -> None:
     lines = list(read_lines(text))
-    with served() as (address, process):
+    with running_server() as (address, process):
         models = [each["name"] for each in requests.get(f"{address}/api/models").json()["models"]]
 
         def ask(session: requests.Session, model: str, line: str, mark: str) -> tuple[float, bool]:
-            """The seconds it took, and whether the reply is this request's."""
-            started, body = time.perf_counter(), {"model": model, "text": [f"{line} {mark}"]}
+            """Return the seconds that a request took, and whether the reply belongs to it."""
+            body = {"model": model, "text": [f"{line} {mark}"]}
+            started = time.perf_counter()
             reply = session.post(f"{address}/api/translate", json=body, timeout=120)
             is_right = reply.ok and mark in reply.json()["translations"][0]
             is_right = is_right and (model.endswith("/auto") or reply.json()["models"] == [model])
             return time.perf_counter() - started, is_right
 
         def client(number: int) -> list[tuple[float, bool]]:
-            generator, session = random.Random(number), requests.Session()
+            generator = random.Random(number)
+            session = requests.Session()
             results: list[tuple[float, bool]] = []
             while time.perf_counter() < end:
                 mark = f"{{client{number}_{len(results)}}}"  # a placeholder always comes back
@@ -43,11 +47,12 @@ def main(text: Path, clients: int, seconds: int) -> None:
 
         for model in models:  # loads each
             ask(requests.Session(), model, lines[0], "{first}")
-        end, memory = time.perf_counter() + seconds, []
+        end = time.perf_counter() + seconds
+        memory = []
         with ThreadPoolExecutor(clients) as pool:
             running = pool.map(client, range(clients))
-            for _ in range(6):
-                time.sleep(seconds / 6)
+            for _ in range(MEMORY_SAMPLES):
+                time.sleep(seconds / MEMORY_SAMPLES)
                 memory.append(psutil.Process(process).memory_info().rss // 10**6)
             times, right = zip(*(result for own in running for result in own), strict=True)
     median, slow = np.quantile(times, [0.5, 0.99])
@@ -55,7 +60,7 @@ def main(text: Path, clients: int, seconds: int) -> None:
     print(
         f"{len(times) / seconds:.1f} a second; median {median:.2f} s, 99th percentile {slow:.2f} s"
     )
-    print(f"Resident memory in MB, at each sixth of the time: {memory}")
+    print(f"Resident memory in MB, at even intervals: {memory}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Translation through each interface, beside CTranslate2 and OpenNMT-py as users call them.
+"""Time translation through each interface, beside CTranslate2 and OpenNMT-py as users call them.
 
 All have beam 4 and the same weights. CTranslate2 peers run our int8 export: the stock call has
 default threads and `max_batch_size=32`, and the hand-tuned one a worker for each core and the best
@@ -9,7 +9,6 @@ MODEL may be a T5's hub name, for that backbone bare.
 """
 
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -30,17 +29,27 @@ from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizers.tokenizer import UNKNOWN_MARK
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.module import Module
+from onmt_modular.weights.module import TransModule
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.models import is_zoo_name, model_languages
-from tools.common import ROOT, SCRIPTS, measured, served
+from tools.benchmarks.processes import (
+    ONMT_MODULAR,
+    ONMT_TRANSLATE,
+    measure,
+    peer_command,
+    running_server,
+)
+from tools.scoring import evenly_spaced
 
 BEAM = 4
-SHORT_CHARACTERS, LINES_IN_A_PARAGRAPH = 24, 40
+SHORT_CHARACTERS = 24
+LINES_IN_A_PARAGRAPH = 40
 
 
 @dataclass(frozen=True)
 class Job:
+    """A file to translate. Each system below takes a job and returns its seconds."""
+
     model: str
     source: Path
     output: Path
@@ -51,17 +60,17 @@ class Job:
 
 
 def peer(system: str, job: Job) -> float:
-    folder, script = composed_folder(job.model, ZooCatalog()), ROOT / "tools/peer_translate.py"
-    files = (folder, job.source, job.output)
-    return measured([sys.executable, script, system, *files, available_cores()])[0]
+    export = composed_folder(job.model, ZooCatalog())
+    arguments = [system, export, job.source, job.output, available_cores()]
+    return measure([*peer_command("translate"), *arguments]).seconds
 
 
 def command(job: Job, fast: bool = False) -> float:
-    composed_folder(job.model, ZooCatalog(), fast=fast)
-    files = ("-i", job.source, "-o", job.output)
-    return measured([SCRIPTS / "onmt_modular", "translate", job.model, *files, *["--fast"] * fast])[
-        0
-    ]
+    composed_folder(job.model, ZooCatalog(), fast=fast)  # so that the cache is warm
+    words = [ONMT_MODULAR, "translate", job.model, "-i", job.source, "-o", job.output]
+    if fast:
+        words.append("--fast")
+    return measure(words).seconds
 
 
 def timed(job: Job, translate: Callable[[list[str]], list[str]]) -> float:
@@ -79,14 +88,14 @@ def server(job: Job) -> float:
         body = {"model": job.model, "text": lines}
         return requests.post(f"{address}/api/translate", json=body).json()["translations"]
 
-    with served(job.model) as (address, _):
+    with running_server(job.model) as (address, _):
         requests.get(f"{address}/api/models")  # waits until it is up
         return timed(job, translate)
 
 
 def onmt_translate(job: Job, *more: str, **variables: str) -> float:
     options = ("-model", job.model, "-src", job.source, "-output", job.output, "-beam_size", BEAM)
-    return measured([SCRIPTS / "onmt_translate", *options, *more], os.environ | variables)[0]
+    return measure([ONMT_TRANSLATE, *options, *more], os.environ | variables).seconds
 
 
 def stock_onmt_translate(job: Job) -> float:
@@ -116,13 +125,14 @@ SYSTEMS: dict[str, Callable[[Job], float]] = {
 
 
 def chosen_pairs(pairs: list[Pair], shape: str, count: int) -> list[Pair]:
+    """Return `count` pairs of the wanted shape: short labels, long paragraphs or any lines."""
     if shape == "short":
         pairs = [pair for pair in pairs if len(pair[0]) <= SHORT_CHARACTERS]
     if shape == "long":
         starts = range(0, len(pairs), LINES_IN_A_PARAGRAPH)
         sides = (zip(*pairs[at : at + LINES_IN_A_PARAGRAPH], strict=True) for at in starts)
         pairs = [(" ".join(sources), " ".join(targets)) for sources, targets in sides]
-    return pairs[:: max(1, len(pairs) // count)][:count]
+    return evenly_spaced(pairs, count)
 
 
 @click.command(help=__doc__)
@@ -138,8 +148,9 @@ def main(model: str, source: Path, reference: Path, lines: int, shape: str, syst
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         if not (is_zoo_name(model) or os.path.exists(model)):
-            bare = Module(Backbone(model).reference, Direction("en", "de"), {})
-            Checkpoint(bare).save(model := f"{scratch}/bare.pt")
+            bare = TransModule(Backbone(model).reference, Direction("en", "de"), {})
+            model = f"{scratch}/bare.pt"
+            Checkpoint(bare).save(model)
         job = Job(model, Path(scratch, "source"), Path(scratch, "output"))
         with line_writer(job.source) as writer:
             writer.write(line for line, _ in pairs)

@@ -1,4 +1,4 @@
-"""Pretraining and PF beside stock OpenNMT-py, in target tokens per second.
+"""Time pretraining and full fine-tuning beside stock OpenNMT-py, in target tokens per second.
 
 Both sides are whole `onmt_train` processes with one model size, vocabulary, batch size, dropout
 and label smoothing. The speed is the one that each logs after a first, untimed stretch of steps.
@@ -7,21 +7,25 @@ train.de.gz and train.en.gz.
 """
 
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import click
+import yaml
 from tabulate import tabulate
 
 from onmt_modular.formats.lines import line_writer, read_lines
 from onmt_modular.text.tokenizers.segmenters import SentencePiece
 from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
-from onmt_modular.training.new_backbone import MODEL_OPTIONS
+from onmt_modular.training.option_table import NEW_MODEL_OPTIONS
 from onmt_modular.weights.readers.pretrained import Pretrained
 from tools.benchmarks.peers.fine_tuning import BACKBONE
-from tools.common import train
+from tools.benchmarks.processes import ONMT_TRAIN
 
+SMALL_VOCABULARY_SIZE = 8000
 SIZES = {
     "small": {"hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3},
     "base": {"hidden_size": 512, "heads": 8, "transformer_ff": 2048, "layers": 6},
@@ -41,7 +45,28 @@ STOCK = {
 
 
 def speed(config: dict[str, Any]) -> int:
-    return int(re.findall(r"(\d+) (?:target )?tok/s", train(config))[-1])
+    """Run `onmt_train`, and return the last speed in its log."""
+    path = Path(config["save_model"]).with_name("config.yaml")
+    path.write_text(yaml.safe_dump(config), encoding="utf-8")
+    done = subprocess.run([ONMT_TRAIN, "-config", path], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return int(re.findall(r"(\d+) (?:target )?tok/s", done.stderr)[-1])
+
+
+def write_inputs(folder: Path, size: str, scratch: str) -> None:
+    """Write the plain text, the SentencePiece model and the vocabulary file that stock needs."""
+    texts = {side: list(read_lines(folder / f"train.{side}.gz")) for side in ("de", "en")}
+    subwords = (
+        learn_sentencepiece(texts["de"] + texts["en"], SMALL_VOCABULARY_SIZE, "bpe")
+        if size == "small"
+        else Pretrained.find(BACKBONE).read("spiece.model")
+    )
+    Path(scratch, "spm").write_bytes(subwords)
+    texts["vocab"] = [f"{piece}\t1" for piece in SentencePiece(subwords, {}).pieces()]
+    for name, lines in texts.items():
+        with line_writer(f"{scratch}/{name}") as writer:
+            writer.write(lines)
 
 
 @click.command(help=__doc__)
@@ -51,17 +76,7 @@ def speed(config: dict[str, Any]) -> int:
 @click.option("--dropout", default=0.1)
 def main(folder: Path, size: str, steps: int, dropout: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        texts = {side: list(read_lines(folder / f"train.{side}.gz")) for side in ("de", "en")}
-        subwords = (
-            learn_sentencepiece(texts["de"] + texts["en"], 8000, "bpe")
-            if size == "small"
-            else Pretrained.find(BACKBONE).read("spiece.model")
-        )
-        Path(scratch, "spm").write_bytes(subwords)
-        texts["vocab"] = [f"{piece}\t1" for piece in SentencePiece(subwords, {}).pieces()]
-        for name, lines in texts.items():
-            with line_writer(f"{scratch}/{name}") as writer:
-                writer.write(lines)
+        write_inputs(folder, size, scratch)
         common = {
             **SIZES[size],
             "word_vec_size": SIZES[size]["hidden_size"],
@@ -95,7 +110,7 @@ def main(folder: Path, size: str, steps: int, dropout: float) -> None:
             own = speed({**ours, "data": {"text": our_corpus}})
             rows.append([task, theirs, own, own / theirs])
         if size == "base":  # a trained model, whose ReLU units are mostly silent
-            unshaped = {key: value for key, value in ours.items() if key not in MODEL_OPTIONS}
+            unshaped = {key: value for key, value in ours.items() if key not in NEW_MODEL_OPTIONS}
             own = speed(
                 {**unshaped, "backbone": BACKBONE, "train_backbone": True, "data": {"text": pair}}
             )

@@ -1,40 +1,54 @@
-"""The pool for yaml_configs/decremental/en-zh-law.yaml: 27% law, and 10% of all pairs spoilt.
+"""Build the pool for yaml_configs/decremental/en-zh-law.yaml: 27% law, and 10% corrupted.
 
-Usage: python -m tools.data.build_law_pool data/en-zh runs/law-pool
+DATA is data/en-zh, and the config expects runs/law-pool as OUTPUT.
 """
 
 import random
-import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+import click
+
 from onmt_modular.formats.lines import line_writer, read_pairs
-from tools.data.corruption import spoil
+from tools.data.corruption import corrupt
 
 OTHERS = ("it", "news", "conversation", "medical", "games")
-LAW_SHARE, SPOILT_SHARE, VALID_PAIRS = 0.27, 0.1, 250
+LAW_SHARE = 0.27
+CORRUPTED_SHARE = 0.1
+VALID_PAIRS = 250
 
 
-def main(data: Path, output: Path) -> None:
+def build_law_pool(data: Path, output: Path) -> None:
+    """Write the pool's sides, each pair's corruption and domain, and a clean valid set of law."""
+
     def read(domain: str, split: str = "train") -> list[tuple[str, str]]:
         return list(read_pairs(*(data / domain / f"{split}.{side}.gz" for side in ("en", "zh"))))
 
-    def write(name: str, sides: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
+    def write(name: str, sides: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
         for side, lines in zip(sides, zip(*rows, strict=True), strict=True):
             with line_writer(output / f"{name}.{side}") as writer:
                 writer.write(lines)
 
-    chance, domains = random.Random(0), {name: read(name) for name in OTHERS}
+    generator = random.Random(0)
+    domains = {name: read(name) for name in OTHERS}
     count = round(sum(map(len, domains.values())) * LAW_SHARE / (1 - LAW_SHARE))
-    domains["law"] = chance.sample(read("law"), count)
+    domains["law"] = generator.sample(read("law"), count)
     rows = [
         (*row, name)
         for name, pairs in domains.items()
-        for row in spoil(pairs, SPOILT_SHARE, spaced=False)
+        for row in corrupt(pairs, CORRUPTED_SHARE, spaced=False)
     ]
-    chance.shuffle(rows)
+    generator.shuffle(rows)
     write("pool", ("en", "zh", "kind", "domain"), rows)
-    write("valid", ("en", "zh"), chance.sample(read("law", "valid"), VALID_PAIRS))
+    write("valid", ("en", "zh"), generator.sample(read("law", "valid"), VALID_PAIRS))
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=Path)
+@click.argument("output", type=Path)
+def main(data: Path, output: Path) -> None:
+    build_law_pool(data, output)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main()

@@ -1,4 +1,4 @@
-"""Four ways in which a crawled pair goes wrong, applied to good pairs."""
+"""Corrupt good pairs in four ways in which crawled pairs go wrong."""
 
 import random
 from collections.abc import Sequence
@@ -7,16 +7,20 @@ CLEAN = "clean"
 KINDS = ("shifted", "copied", "cut", "shuffled")
 
 
-def spoil(
+def corrupt(
     pairs: Sequence[tuple[str, str]], share: float, seed: int = 0, spaced: bool = True
 ) -> list[tuple[str, str, str]]:
-    """Source, target and kind. A target that is not `spaced` has characters for words."""
-    chance = random.Random(seed)
-    chosen = chance.sample(range(len(pairs)), round(share * len(pairs)))
-    kinds = {line: KINDS[at % len(KINDS)] for at, line in enumerate(chosen)}
+    """Corrupt a share of the targets, and return each source, target and kind of corruption.
+
+    If the target language is not `spaced`, its characters count as words.
+    """
+    generator = random.Random(seed)
+    chosen = generator.sample(range(len(pairs)), round(share * len(pairs)))
+    kinds = {line: KINDS[rank % len(KINDS)] for rank, line in enumerate(chosen)}
+    space = " " if spaced else ""
     result = []
     for line, (source, target) in enumerate(pairs):
-        kind, space = kinds.get(line, CLEAN), " " * spaced
+        kind = kinds.get(line, CLEAN)
         words = target.split() if spaced else list(target)
         if kind == "shifted":
             target = pairs[(line + 1) % len(pairs)][1]
@@ -25,6 +29,6 @@ def spoil(
         elif kind == "cut":
             target = space.join(words[: max(1, len(words) // 2)])
         elif kind == "shuffled":
-            target = space.join(chance.sample(words, len(words)))
+            target = space.join(generator.sample(words, len(words)))
         result.append((source, target, kind))
     return result

@@ -67,13 +67,13 @@ MONOLINGUAL = {
     )
 }
 HELD_OUT = 2000
-MOST_DOMAIN_PAIRS = 500_000
+MAX_DOMAIN_PAIRS = 500_000
 
 Row = dict[str, str]  # text by language
 
 
 def rows(dataset: str) -> Iterator[Row]:
-    """A dataset's name ends in its languages, in the order of its columns."""
+    """Stream a dataset with mtdata. Its name ends in its languages, in the order of its columns."""
     languages = [base_language(code) for code in dataset.split("-")[3:]]
     with subprocess.Popen(["mtdata", "echo", dataset], stdout=subprocess.PIPE) as download:
         assert download.stdout
@@ -88,7 +88,8 @@ def rows(dataset: str) -> Iterator[Row]:
 def write(folder: Path, split: str, languages: Sequence[str], text: Iterable[Row]) -> None:
     with ExitStack() as files:
         writers = {
-            x: files.enter_context(line_writer(folder / f"{split}.{x}.gz")) for x in languages
+            language: files.enter_context(line_writer(folder / f"{split}.{language}.gz"))
+            for language in languages
         }
         for row in text:
             for language, writer in writers.items():
@@ -96,19 +97,19 @@ def write(folder: Path, split: str, languages: Sequence[str], text: Iterable[Row
 
 
 def split_domain(text: Iterable[Row]) -> dict[str, list[Row]]:
-    """No sentence occurs twice, so none of valid and test is in train."""
-    seen, distinct = set(), []
+    """Split into train, valid and test, after dropping the rows with a repeated sentence."""
+    seen: set[str] = set()
+    distinct = []
     for row in text:
         if all(row.values()) and seen.isdisjoint(row.values()):
             seen.update(row.values())
             distinct.append(row)
     random.Random(0).shuffle(distinct)
-    valid, test, train = (
-        distinct[:HELD_OUT],
-        distinct[HELD_OUT : 2 * HELD_OUT],
-        distinct[2 * HELD_OUT :],
-    )
-    return {"valid": valid, "test": test, "train": train[:MOST_DOMAIN_PAIRS]}
+    return {
+        "valid": distinct[:HELD_OUT],
+        "test": distinct[HELD_OUT : 2 * HELD_OUT],
+        "train": distinct[2 * HELD_OUT :][:MAX_DOMAIN_PAIRS],
+    }
 
 
 def fetch(name: str, output: Path) -> None:
@@ -120,8 +121,8 @@ def fetch(name: str, output: Path) -> None:
             write(output / name, split, ["de", "en"], text)
     else:
         datasets, lines = MONOLINGUAL[name]
-        text = islice(chain.from_iterable(map(rows, datasets)), lines)
-        write(output / "mono", "train", [name.removeprefix("mono-")], text)
+        first_rows = islice(chain.from_iterable(map(rows, datasets)), lines)
+        write(output / "mono", "train", [name.removeprefix("mono-")], first_rows)
 
 
 @click.command(help=__doc__)
@@ -130,8 +131,9 @@ def fetch(name: str, output: Path) -> None:
 def main(names: list[str], output: Path) -> None:
     known = [*BENCHMARKS, *DOMAINS, *MONOLINGUAL]
     with exit_on_error():
-        for name in set(names).difference(known):
-            raise ModularError(f"There is no corpus '{name}'.{did_you_mean(name, known)}")
+        for name in names:
+            if name not in known:
+                raise ModularError(f"There is no corpus '{name}'.{did_you_mean(name, known)}")
         for name in names or known:
             fetch(name, output)
 

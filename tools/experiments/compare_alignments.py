@@ -1,16 +1,19 @@
-"""The alignment paper's tables 2 and 3 in small: equal steps, at a depth that a CPU can train.
+"""Repeat the alignment paper's tables 2 and 3, with equal steps at a depth that a CPU can train.
 
 DATA holds en-nb/ and de-en/. Finished runs are not trained again.
 """
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from onmt_modular import evaluate
-from tools.common import test_set, train
+from onmt_modular import evaluate, train
+from onmt_modular.hardware import use_huge_pages
+from tools.scoring import read_test_set
 
-ENGLISH, GERMAN = "google-bert/bert-base-cased", "google-bert/bert-base-german-cased"
+ENGLISH = "google-bert/bert-base-cased"
+GERMAN = "google-bert/bert-base-german-cased"
 MULTILINGUAL = "google-bert/bert-base-multilingual-cased"
 BERT_BASE = {
     "hidden_size": 768,
@@ -20,9 +23,10 @@ BERT_BASE = {
 }
 
 
-def systems(language: str, target_bert: str, depth: int) -> dict[str, dict]:
+def systems(language: str, target_bert: str, depth: int) -> dict[str, dict[str, Any]]:
+    """Return the options of each model that is compared."""
     berts = {"source_bert": ENGLISH, "target_bert": target_bert, "layers": depth}
-    found = {
+    both_languages = {
         "random": {**berts, "alignment_bert": "random"},
         "mbert": {**berts, "alignment_bert": MULTILINGUAL},
     }
@@ -30,11 +34,11 @@ def systems(language: str, target_bert: str, depth: int) -> dict[str, dict]:
         depths = {"enc_layers": depth, "dec_layers": 2 * depth}
         return {
             "transformer": {"backbone": "random", **BERT_BASE, **depths},
-            "random-output": {**found["random"], "output_bert": "random"},
-            **found,
+            "random-output": {**both_languages["random"], "output_bert": "random"},
+            **both_languages,
         }
     return {
-        **found,
+        **both_languages,
         "source": {**berts, "alignment_bert": ENGLISH, "output_bert": MULTILINGUAL},
         "target": {**berts, "alignment_bert": target_bert},
     }
@@ -47,7 +51,10 @@ def systems(language: str, target_bert: str, depth: int) -> dict[str, dict]:
 @click.option("--depth", default=1, help="Of each of the three modules.")
 @click.option("--norwegian-bert", default="NbAiLab/nb-bert-base")
 @click.option("--output", type=Path, default="runs/alignment")
-def main(data: Path, language: str, steps: int, depth: int, norwegian_bert: str, output: Path):
+def main(
+    data: Path, language: str, steps: int, depth: int, norwegian_bert: str, output: Path
+) -> None:
+    use_huge_pages()
     folders = (
         [data / "de-en/it"] if language == "de" else [data / "en-nb/it", data / "en-nb/office"]
     )
@@ -57,7 +64,10 @@ def main(data: Path, language: str, steps: int, depth: int, norwegian_bert: str,
         return dict(zip(("path_src", "path_tgt"), paths, strict=True))
 
     # `it` has twice the pairs of `office`.
-    corpora = {f.name: files(f, "train") | {"weight": 1 + (f.name == "it")} for f in folders}
+    corpora = {
+        folder.name: {**files(folder, "train"), "weight": 2 if folder.name == "it" else 1}
+        for folder in folders
+    }
     common = {
         "src_lang": "en",
         "tgt_lang": language,
@@ -68,20 +78,14 @@ def main(data: Path, language: str, steps: int, depth: int, norwegian_bert: str,
         "dropout": 0,  # a run is shorter than an epoch
     }
     checkpoints = []
-    for name, model in systems(
-        language, GERMAN if language == "de" else norwegian_bert, depth
-    ).items():
+    target_bert = GERMAN if language == "de" else norwegian_bert
+    for name, model in systems(language, target_bert, depth).items():
         prefix = output / f"en-{language}-{name}-{depth}"
         checkpoints.append(Path(f"{prefix}_step_{steps}.pt"))
         if not checkpoints[-1].is_file():
-            log = train({**common, **model, "save_model": str(prefix), "log_file": f"{prefix}.log"})
-            print(
-                name,
-                *(line for line in log.splitlines()[-4:] if "ppl" in line),
-                sep="\n",
-                flush=True,
-            )
-    print(evaluate(checkpoints, [test_set(folders[0], "en", language)]))
+            result = train({**common, **model, "save_model": str(prefix)})
+            print(name, result.validations, flush=True)
+    print(evaluate(checkpoints, [read_test_set(folders[0], "en", language)]))
 
 
 if __name__ == "__main__":

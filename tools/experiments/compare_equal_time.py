@@ -1,4 +1,4 @@
-"""Trans against full fine-tuning and LoRA on t5-small, at equal wall-clock time.
+"""Compare Trans with full fine-tuning and LoRA on t5-small, at equal wall-clock time.
 
 Every method trains on the same tokenised pairs with its rate rising for a twentieth of the time
 and then falling to zero. The clock covers the steps alone. The peers get batches of like length,
@@ -26,26 +26,29 @@ from onmt_modular.nn.precision import best_precision, has_cpu_bf16
 from onmt_modular.storage import atomic_write
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.batches import BatchSize
-from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.weights.architecture import Arrays
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.module import Module
+from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.trans import initial_trans
-from tools.benchmarks.peers.fine_tuning import BACKBONE, Peer
-from tools.common import spread, test_set
+from tools.benchmarks.peers.fine_tuning import BACKBONE, FineTuner
+from tools.scoring import read_test_set, subsample
 
 EN_DE = Direction("en", "de")
 METHODS = ("Trans", "full", "LoRA")
 LORA_TARGETS = {"full": None, "LoRA": "all-linear"}
-# The peers' were chosen with `tune`. That of Trans is its default for a run of this length.
+# The peers' rates were chosen with `tune`. Trans has its default for a run of this length.
 RATES = {"Trans": 0.008, "full": 0.0005, "LoRA": 0.004}
 RESULTS = Path("runs/equal-time")
-MOST_PAIRS = 40_000
+MAX_PAIRS = 40_000
+SHORTLIST_PAIRS = 8192
+WARM_UP_SHARE = 0.05
 
 
-def examples_of(folder: Path, split: str, count: int) -> list[Example]:
-    pipeline, text = Backbone(BACKBONE).pipeline(EN_DE), test_set(folder, "en", "de", split)
+def read_examples(folder: Path, split: str, count: int) -> list[Example]:
+    pipeline = Backbone(BACKBONE).pipeline(EN_DE)
+    text = read_test_set(folder, "en", "de", split)
     pairs = list(zip(text.sources, text.references, strict=True))
     drawn = random.Random(0).sample(pairs, min(count, len(pairs)))
     encoded = filter(None, (pipeline.encode_pair(*pair) for pair in drawn))
@@ -63,39 +66,44 @@ def epochs(examples: list[Example], tokens: int, by_length: bool) -> Iterator[li
         yield from generator.sample(batches, len(batches))
 
 
-def timed(
+def train_for(
     step: Callable[[Sequence[Example], float], object],
     batches: Iterator[list[Example]],
     seconds: float,
     rate: float,
 ) -> int:
-    """Return the target tokens seen. A step is begun if it should end about in time."""
-    started, tokens, count = time.perf_counter(), 0, 0
+    """Train until the time is up, and return the number of target tokens seen."""
+    tokens = 0
+    steps = 0
+    started = time.perf_counter()
     while True:
         spent = time.perf_counter() - started
-        middle = (spent + (spent / count if count else 1) / 2) / seconds
-        if middle >= 1:
+        step_seconds = spent / steps if steps else 1
+        progress = (spent + step_seconds / 2) / seconds  # at the middle of the next step
+        if progress >= 1:
             return tokens
         batch = next(batches)
-        step(batch, rate * min(middle / 0.05, (1 - middle) / 0.95))
-        tokens, count = tokens + sum(len(target) - 1 for _, target in batch), count + 1
+        step(batch, rate * min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE)))
+        tokens += sum(len(target) - 1 for _, target in batch)
+        steps += 1
 
 
 def train_peer(
     method: str, examples: list[Example], seconds: float, rate: float, batch_size: int
-) -> tuple[Peer, int]:
+) -> tuple[FineTuner, int]:
     use_huge_pages()
     torch.manual_seed(0)
-    peer = Peer(LORA_TARGETS[method], has_cpu_bf16())
-    return peer, timed(peer.step, epochs(examples, batch_size, True), seconds, rate)
+    peer = FineTuner(LORA_TARGETS[method], has_cpu_bf16())
+    return peer, train_for(peer.step, epochs(examples, batch_size, by_length=True), seconds, rate)
 
 
 def train_trans(examples: list[Example], seconds: float, rate: float) -> tuple[Arrays, int]:
+    use_huge_pages()
     weights = Backbone(BACKBONE).weights
     model = ModularModel(weights, initial_trans(weights, 1, "identity"), best_precision(CPU))
-    trainer = Trainer(model, Recipe(), target_shortlist(examples[:8192], CPU))
-    batches = epochs(examples, Recipe.batch_size, False)
-    tokens = timed(lambda batch, rate: trainer.step([batch], rate), batches, seconds, rate)
+    trainer = Trainer(model, TrainingOptions(), target_shortlist(examples[:SHORTLIST_PAIRS], CPU))
+    batches = epochs(examples, TrainingOptions.batch_size, by_length=False)
+    tokens = train_for(lambda batch, rate: trainer.step([batch], rate), batches, seconds, rate)
     return model.trained_arrays(), tokens
 
 
@@ -111,10 +119,10 @@ def main() -> None:
 @click.option("--seconds", default=30.0)
 @click.option("--batch-size", default=256, help="Smaller, since a short run has fewer steps.")
 def tune(folder: Path, method: str, rates: list[float], seconds: float, batch_size: int) -> None:
-    """A peer's loss on 100 valid pairs after a short run at each rate."""
-    examples = examples_of(folder, "train", 4000)
+    """Print a peer's loss on 100 valid pairs after a short run at each rate."""
+    examples = read_examples(folder, "train", 4000)
     valid = BatchSize(512, "tokens").cut(
-        sorted(examples_of(folder, "valid", 100), key=example_size)
+        sorted(read_examples(folder, "valid", 100), key=example_size)
     )
     sizes = [sum(len(target) - 1 for _, target in batch) for batch in valid]
     for rate in rates:
@@ -134,7 +142,8 @@ def run(folders: list[Path], methods: list[str], seconds: int, lines: int, threa
     """Train and score. Each of FOLDERS holds train and test files, such as train.en.gz."""
     rows = []
     for folder in folders:
-        test, results = spread(test_set(folder, "en", "de"), lines), {}
+        test = subsample(read_test_set(folder, "en", "de"), lines)
+        results = {}
         for method in methods:
             settings = (folder.name, method, RATES[method], seconds, lines, threads)
             path = RESULTS / f"{'-'.join(map(str, settings))}.json"
@@ -156,15 +165,18 @@ def run(folders: list[Path], methods: list[str], seconds: int, lines: int, threa
 def train_and_translate(
     folder: Path, method: str, seconds: int, sources: Sequence[str]
 ) -> dict[str, object]:
-    examples, trans = examples_of(folder, "train", MOST_PAIRS), Arrays()
+    examples = read_examples(folder, "train", MAX_PAIRS)
+    trans: Arrays = {}
     with tempfile.TemporaryDirectory() as scratch:
         if method == "Trans":
             trans, tokens = train_trans(examples, seconds, RATES[method])
         else:
-            peer, tokens = train_peer(method, examples, seconds, RATES[method], Recipe.batch_size)
+            peer, tokens = train_peer(
+                method, examples, seconds, RATES[method], TrainingOptions.batch_size
+            )
             peer.save(Path(scratch))
         backbone = Backbone(BACKBONE if trans else scratch)
-        export_module(Module(backbone.reference, EN_DE, trans), backbone, f"{scratch}/ct2")
+        export_module(TransModule(backbone.reference, EN_DE, trans), backbone, f"{scratch}/ct2")
         return {"tokens": tokens, "output": Translator(f"{scratch}/ct2", beam=1).translate(sources)}
 
 

@@ -1,6 +1,7 @@
-"""Table 1 of MoNMT in small, German to English, after yaml_configs/small/pretrain.yaml has run.
+"""Repeat table 1 of MoNMT at a small scale, German to English.
 
-RD, PF and MoNMT train on each of FOLDERS and are tested on all. The first also gets the ablations.
+Run yaml_configs/small/pretrain.yaml first. RD (from random weights), PF (pretrained and fine-tuned)
+and MoNMT train on each of FOLDERS, and are tested on all. The first folder also gets the ablations.
 Finished runs are kept, so the command can be run again.
 """
 
@@ -11,10 +12,12 @@ import click
 import yaml
 from tabulate import tabulate
 
-from onmt_modular import Translator
+from onmt_modular import TestSet, Translator, train
 from onmt_modular.evaluation.scores import compare
+from onmt_modular.hardware import use_huge_pages
 from onmt_modular.weights.checkpoint import Checkpoint
-from tools.common import ROOT, spread, test_set, train
+from tools import ROOT
+from tools.scoring import read_test_set, subsample
 
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "RD": ("rd", {}),
@@ -29,6 +32,7 @@ MARKS = {"RD": "r", "PF": "p", "MoNMT": "m"}
 
 
 def trained(folder: Path, name: str, config_name: str, changes: dict[str, Any]) -> Path:
+    """Return a method's checkpoint, and train it first if it is missing."""
     config = yaml.safe_load((ROOT / f"yaml_configs/small/{config_name}.yaml").read_bytes())
     config |= {"save_model": f"runs/small/{name.lower()}-{folder.name}", **changes}
     config["data"] = {
@@ -41,28 +45,40 @@ def trained(folder: Path, name: str, config_name: str, changes: dict[str, Any]) 
     return path
 
 
+def bleu_cells(outputs: dict[str, list[str]], test: TestSet) -> dict[str, str]:
+    """Return each system's BLEU, with the letter of each earlier method that it differs from."""
+    bleu: dict[str, float] = {}
+    marks = dict.fromkeys(outputs, "")
+    for index, mark in enumerate(MARKS.values()):
+        # `compare` tests each system against the first that it is given.
+        for score in compare(dict(list(outputs.items())[index:]), test, "en"):
+            if score.metric == "BLEU":
+                bleu.setdefault(score.model, score.score)
+                if str(score).endswith("*"):
+                    marks[score.model] += mark
+    return {
+        name: f"{bleu[name]:.1f} ({letters})" if letters else f"{bleu[name]:.1f}"
+        for name, letters in marks.items()
+    }
+
+
 @click.command(help=__doc__)
 @click.argument("folders", type=Path, nargs=-1)
 @click.option("--lines", default=500, help="Of each test set, evenly spaced.")
 @click.option("--beam", default=1)
 def main(folders: list[Path], lines: int, beam: int) -> None:
-    tests = [spread(test_set(folder, "de", "en"), lines) for folder in folders]
-    translator, rows = Translator(None, beam=beam), []
+    tests = [subsample(read_test_set(folder, "de", "en"), lines) for folder in folders]
+    use_huge_pages()
+    translator = Translator(None, beam=beam)
+    rows = []
     for folder in folders:
         methods = METHODS | (ABLATIONS if folder == folders[0] else {})
         models = {name: trained(folder, name, *method) for name, method in methods.items()}
         cells: dict[str, list[str]] = {name: [] for name in models}
         for test in tests:
             outputs = {name: translator.translate(test.sources, m) for name, m in models.items()}
-            marks = dict.fromkeys(models, "")
-            for at, mark in enumerate(MARKS.values()):
-                for score in compare(dict(list(outputs.items())[at:]), test, "en"):
-                    if score.metric == "BLEU":
-                        if at == 0:
-                            cells[score.model].append(f"{score.score:.1f}")
-                        marks[score.model] += mark * str(score).endswith("*")
-            for name, found in marks.items():
-                cells[name][-1] += f" ({found})" * bool(found)
+            for name, cell in bleu_cells(outputs, test).items():
+                cells[name].append(cell)
         for name, model in models.items():
             record = Checkpoint.load(model).record
             effort = [round(record["seconds"]), f"{record['valid']['ppl']:.1f}"]

@@ -1,9 +1,7 @@
 """Count the memory files that are read, refused and misread, against independent readers.
 
-    python -m tools.experiments.count_memories FILE_OR_FOLDER...
-
 The readers are GNU msgfmt with Python's gettext for PO, and translate-toolkit for TMX and XLIFF.
-To count for another release, put its checkout first on PYTHONPATH.
+PLACES are files or folders.
 """
 
 import gettext
@@ -18,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import click
 from lxml import etree
 from translate.storage import tmx, xliff, xliff2
 
@@ -57,6 +56,7 @@ def verdict(path: Path) -> str:
 
 
 def oracle(path: Path) -> tuple[Languages, list[Pair]]:
+    """Return a file's languages and pairs, as the independent reader finds them."""
     content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     if path.suffix == ".po":
         return (None, None), list(_catalog_pairs(content))
@@ -67,7 +67,7 @@ def oracle(path: Path) -> tuple[Languages, list[Pair]]:
 
 
 def _catalog_pairs(content: bytes) -> Iterator[Pair]:
-    """msgfmt leaves out fuzzy, obsolete and untranslated entries."""
+    """Compile a catalog with msgfmt, which leaves out fuzzy, obsolete and untranslated entries."""
     # It would store messages with C's <PRIu64> in a table that Python's gettext does not read.
     content = re.sub(rb"(?m)^(#,.*)\bc-format", rb"\1no-c-format", content)
     compiled = subprocess.run(["msgfmt", "-o", "-", "-"], input=content, capture_output=True)
@@ -94,7 +94,7 @@ def _catalog_pairs(content: bytes) -> Iterator[Pair]:
 
 
 def _mo_messages(compiled: bytes, encoding: str) -> Iterator[Pair]:
-    """Python's own reader of this format drops the plural msgids."""
+    """Parse a compiled catalog. Python's own reader would drop the plural msgids."""
 
     def number(at: int) -> int:
         return int.from_bytes(compiled[at : at + 4], sys.byteorder)
@@ -130,23 +130,26 @@ def _language(variant: Any) -> str:
 
 
 def _xliff_pairs(content: bytes) -> tuple[Languages, list[Pair]]:
-    is_second = b"xliff:document:2" in content
-    store = (xliff2.Xliff2File if is_second else xliff.xlifffile)(io.BytesIO(content))
+    is_version_2 = b"xliff:document:2" in content
+    store = (xliff2.Xliff2File if is_version_2 else xliff.xlifffile)(io.BytesIO(content))
     pairs = []
     for element in (unit.xmlelement for unit in store.units):
-        for holder in element.findall("{*}segment") or [element]:
-            source, target = holder.find("{*}source"), holder.find("{*}target")
-            if target is None or holder.xpath("ancestor-or-self::*[@translate][1]/@translate='no'"):
+        for container in element.findall("{*}segment") or [element]:
+            source, target = container.find("{*}source"), container.find("{*}target")
+            if target is None or container.xpath(
+                "ancestor-or-self::*[@translate][1]/@translate='no'"
+            ):
                 continue
-            state = holder.get("state") or target.get("state", "")
-            if _UNFINISHED.match(state) or holder.get("{MQXliff}status") == "NotStarted":
+            state = container.get("state") or target.get("state", "")
+            if _UNFINISHED.match(state) or container.get("{MQXliff}status") == "NotStarted":
                 continue
             marks = target.findall(".//{*}mrk[@mtype='seg']")
-            pairs += [] if marks else [(_text(source), _text(target))]
+            if not marks:
+                pairs.append((_text(source), _text(target)))
             for mark in marks:
                 key = mark.get("mid")
-                if holder.find(f".//{{*}}seg[@id='{key}'][@conf='Draft']") is None:
-                    sentence = holder.find(f"{{*}}seg-source//{{*}}mrk[@mid='{key}']")
+                if container.find(f".//{{*}}seg[@id='{key}'][@conf='Draft']") is None:
+                    sentence = container.find(f"{{*}}seg-source//{{*}}mrk[@mid='{key}']")
                     pairs.append((_text(sentence), _text(mark)))
     return (None, None), [pair for pair in pairs if all(map(str.strip, pair))]
 
@@ -156,14 +159,17 @@ def _text(element: Any) -> str:
     parts = [element.text or ""]
     for child in element.iterchildren("{*}*"):
         name = etree.QName(child).localname
-        inner = "\0" if name in ("ph", "x") else "" if name in _CODES else _text(child)
-        parts += [inner, child.tail or ""]
+        if name in ("ph", "x"):
+            parts.append("\0")
+        elif name not in _CODES:
+            parts.append(_text(child))
+        parts.append(child.tail or "")
     text = "".join(parts)
     return text if text.replace("\0", "").strip() else ""
 
 
 def _same_entries(found: list[Pair], expected: list[Pair]) -> bool:
-    """A compiled catalog is sorted, so the order is not compared."""
+    """Compare in any order, since a compiled catalog is sorted."""
     lines = (tuple(re.sub("\r\n|[\r\n]", " ", text) for text in pair) for pair in expected)
     return Counter(found) == Counter(lines)
 
@@ -185,9 +191,11 @@ def memory_files(place: Path) -> list[Path]:
     return [file for file in files if _ENDING.search(file.name)]
 
 
-def main() -> None:
+@click.command(help=__doc__)
+@click.argument("places", type=Path, nargs=-1)
+def main(places: tuple[Path, ...]) -> None:
     logging.disable(logging.WARNING)
-    for place in map(Path, sys.argv[1:]):
+    for place in places:
         verdicts = {file: verdict(file) for file in memory_files(place)}
         print(f"{place}: {len(verdicts)} files, {dict(Counter(verdicts.values()))}")
         for file, found in verdicts.items():

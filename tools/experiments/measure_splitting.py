@@ -16,7 +16,7 @@ from onmt_modular.export.composing import composed_folder
 from onmt_modular.text.normalizing import clean
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.zoo.catalog import ZooCatalog
-from tools.common import test_set
+from tools.scoring import read_test_set
 
 LINES, SHORT_CHARACTERS = 50, 100
 
@@ -25,7 +25,7 @@ LINES, SHORT_CHARACTERS = 50, 100
 @click.argument("model")
 @click.argument("folder", type=Path)
 def main(model: str, folder: Path) -> None:
-    valid, translator = test_set(folder, "en", "de", "valid"), Translator(model)
+    valid, translator = read_test_set(folder, "en", "de", "valid"), Translator(model)
     pipeline = CTranslate2Engine(composed_folder(model, ZooCatalog()), "cpu", 1).pipeline
     pairs = list(zip(valid.sources, valid.references, strict=True))
     short = [p for p in pairs if len(p[0]) < SHORT_CHARACTERS and p[0].endswith(tuple(".?!"))]

@@ -13,14 +13,16 @@ import yaml
 
 from onmt_modular import TestSet, Translator, evaluate, publish
 from onmt_modular.evaluation.heat_map import draw_heat_map
-from onmt_modular.evaluation.scores import Report, compare
+from onmt_modular.evaluation.scores import EvaluationReport, compare
 from onmt_modular.recipes.publishing.cards import write_description
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.editing import new_entry
-from tools.common import ROOT, spread, test_set
+from tools import ROOT
+from tools.scoring import read_test_set, subsample
 
 ZOO = ROOT / "zoo"
-BASE, AUTO = "en-de/base", "en-de/auto"
+BASE = "en-de/base"
+AUTO = "en-de/auto"
 
 
 def publish_all(entries: dict[str, Any]) -> None:
@@ -28,14 +30,16 @@ def publish_all(entries: dict[str, Any]) -> None:
         texts = {key: entry[key] for key in ("summary", "credit", "terms")}
         if name == BASE:
             data = (f"{entry['folder']}/train.en.gz", f"{entry['folder']}/train.de.gz")
-            model, texts = entry["backbone"], {**texts, "data": data}
+            model = entry["backbone"]
+            texts["data"] = data
         else:
             config = yaml.safe_load((ROOT / entry["config"]).read_bytes())
             model = f"{config['save_model']}_step_{entry.get('step', config['train_steps'])}.pt"
         publish(model, name, ZOO, force=True, **texts)
 
 
-def record(reports: dict[str, Report]) -> None:
+def record_scores(reports: dict[str, EvaluationReport]) -> None:
+    """Write each model's scores into its description and its card."""
     for name, report in reports.items():
         entry = ZooCatalog([ZOO]).find(name)
         with new_entry(
@@ -45,49 +49,43 @@ def record(reports: dict[str, Report]) -> None:
             write_description(name, entry.description | {"scores": report.to_dict()}, folder)
 
 
-def build_reverse(entries: dict[str, Any], foreign_lines: int) -> None:
-    """German to English has no `base` to compare with, and nothing to route between."""
+def score_de_en(entries: dict[str, Any], foreign_lines: int) -> None:
+    """Score the German-English models, which have no `base` to compare with and no routing."""
     reports = {}
     for name, entry in entries.items():
-        tests = [test_set(Path(entry["folder"]), "de", "en")]
-        tests += [spread(test_set(Path(f), "de", "en"), foreign_lines) for f in entry["also_test"]]
+        tests = [read_test_set(Path(entry["folder"]), "de", "en")]
+        tests += [
+            subsample(read_test_set(Path(f), "de", "en"), foreign_lines) for f in entry["also_test"]
+        ]
         reports[name] = evaluate([name], tests, zoos=[ZOO])
         print(reports[name], end="\n\n", flush=True)
-    record(reports)
+    record_scores(reports)
 
 
-@click.command(help=__doc__)
-@click.argument("direction", type=click.Choice(["en-de", "de-en"]))
-@click.option("--foreign-lines", default=100, help="Test lines of the domains not a module's own.")
-@click.option("--scores-only", is_flag=True, help="Score what is published; needs no checkpoints.")
-def main(direction: str, foreign_lines: int, scores_only: bool) -> None:
-    entries = yaml.safe_load((ROOT / "yaml_configs/zoo.yaml").read_bytes())
-    entries = {name: entry for name, entry in entries.items() if name.startswith(direction)}
-    if not scores_only:
-        publish_all(entries)
-    if direction == "de-en":
-        build_reverse(entries, foreign_lines)
-        return
-    tests = {name: test_set(Path(entry["folder"]), "en", "de") for name, entry in entries.items()}
+def score_en_de(entries: dict[str, Any], foreign_lines: int) -> None:
+    """Score each English-German model and the router against `base`, and draw the heat map."""
+    tests = {
+        name: read_test_set(Path(entry["folder"]), "en", "de") for name, entry in entries.items()
+    }
     translator = Translator(None, zoos=[ZOO])
-    known: dict[str, dict[str, str]] = {name: {} for name in entries}
+    translated: dict[str, dict[str, str]] = {name: {} for name in entries}
 
     def translate(name: str, lines: list[str]) -> list[str]:
-        """Each model translates a line once, so that systems differ by routing alone."""
+        """Translate each line once for each model, so that systems differ by routing alone."""
         routed = list(zip(translator.route(lines, name), lines, strict=True))
-        for model, done in known.items():
+        for model, done in translated.items():
             new = [line for route, line in routed if route == model and line not in done]
             done.update(zip(new, translator.translate(new, model), strict=True))
-        return [known[route][line] for route, line in routed]
+        return [translated[route][line] for route, line in routed]
 
-    def report(models: list[str], chosen: list[TestSet]) -> Report:
+    def report(models: list[str], chosen: list[TestSet]) -> EvaluationReport:
         scores = []
         for test in chosen:
             outputs = {model: translate(model, list(test.sources)) for model in models}
             scores += compare(outputs, test, "de")
-        return Report(scores, translator.beam)
+        return EvaluationReport(scores, translator.beam)
 
-    part = partial(spread, lines=foreign_lines)
+    part = partial(subsample, lines=foreign_lines)
 
     reports = {BASE: report([BASE], list(tests.values()))}
     for name in [name for name in entries if name != BASE]:
@@ -103,8 +101,25 @@ def main(direction: str, foreign_lines: int, scores_only: bool) -> None:
     )
     right = [line for name, test in tests.items() for line in translate(name, [*test.sources])]
     outputs = {name: translate(name, list(mixed.sources)) for name in (AUTO, BASE)}
-    print(Report(compare({"always right": right, **outputs}, mixed, "de"), translator.beam))
-    record(reports)
+    print(
+        EvaluationReport(compare({"always right": right, **outputs}, mixed, "de"), translator.beam)
+    )
+    record_scores(reports)
+
+
+@click.command(help=__doc__)
+@click.argument("direction", type=click.Choice(["en-de", "de-en"]))
+@click.option("--foreign-lines", default=100, help="Test lines of the domains not a module's own.")
+@click.option("--scores-only", is_flag=True, help="Score what is published; needs no checkpoints.")
+def main(direction: str, foreign_lines: int, scores_only: bool) -> None:
+    entries = yaml.safe_load((ROOT / "yaml_configs/zoo.yaml").read_bytes())
+    entries = {name: entry for name, entry in entries.items() if name.startswith(direction)}
+    if not scores_only:
+        publish_all(entries)
+    if direction == "de-en":
+        score_de_en(entries, foreign_lines)
+    else:
+        score_en_de(entries, foreign_lines)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,13 @@ import tempfile
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from onmt_modular import TestSet, Translator, evaluate, export_model, filter_domain, publish
+from onmt_modular import TestSet, Translator, evaluate, export_model, filter_domain, publish, train
 from onmt_modular.formats.lines import line_writer
 from onmt_modular.weights.checkpoint import Checkpoint
-from tools.common import train
 
 WORDS = {
     "red": "rot",
@@ -28,21 +28,31 @@ WORDS = {
     "here": "hier",
 }
 SHAPE = {"hidden_size": 16, "heads": 2, "transformer_ff": 16, "layers": 1, "src_vocab_size": 80}
-BACKBONE, MODULE = "en-de/whole", "en-de/module"
+BACKBONE = "en-de/whole"
+MODULE = "en-de/module"
 
 
 def write_corpus(name: str, words: dict[str, str]) -> dict[str, dict[str, str]]:
-    chance = random.Random(0)
-    sentences = [chance.sample(list(words), chance.randint(1, 3)) for _ in range(60)]
-    for side, spell in (("en", str), ("de", words.get)):
-        with line_writer(f"{name}.{side}") as writer:
-            writer.write(" ".join(map(spell, sentence)) for sentence in sentences)
+    generator = random.Random(0)
+    sentences = [generator.sample(list(words), generator.randint(1, 3)) for _ in range(60)]
+    with line_writer(f"{name}.en") as writer:
+        writer.write(" ".join(sentence) for sentence in sentences)
+    with line_writer(f"{name}.de") as writer:
+        writer.write(" ".join(words[word] for word in sentence) for sentence in sentences)
     return {name: {"path_src": f"{name}.en", "path_tgt": f"{name}.de"}}
 
 
 def trained(name: str, words: dict[str, str], **options: object) -> Path:
-    """Halfway, so that there is a run to resume, and with no path of this machine."""
-    run = {"src_lang": "en", "tgt_lang": "de", "data": write_corpus(name, words), "dropout": 0}
+    """Train, and return a checkpoint from before the last step, so that it can be resumed.
+
+    Absolute paths are removed from it.
+    """
+    run: dict[str, Any] = {
+        "src_lang": "en",
+        "tgt_lang": "de",
+        "data": write_corpus(name, words),
+        "dropout": 0,
+    }
     run |= {"train_steps": 400, "save_checkpoint_steps": 390, "model_dtype": "fp32"}
     train(run | options | {"save_model": f"runs/{name}", "learning_rate": 0.02})
     saved = Checkpoint.load(f"runs/{name}_step_390.pt")
@@ -64,10 +74,8 @@ def main(folder: Path) -> None:
         publish(trained("whole", WORDS, backbone="random", **SHAPE), BACKBONE, "zoo")
         os.environ["ONMT_MODULAR_ZOO"] = "zoo"
         swapped = WORDS | {"cat": "Hund", "dog": "Katze"}
-        module, test = (
-            trained("module", swapped, backbone=BACKBONE),
-            TestSet.read("toy", "module.en", "module.de"),
-        )
+        module = trained("module", swapped, backbone=BACKBONE)
+        test = TestSet.read("toy", "module.en", "module.de")
         publish(module, MODULE, "zoo", tests=[test])
         export_model(MODULE, "export")
         Path("scores.json").write_text(json.dumps(evaluate([MODULE], [test]).to_dict(), indent=1))
@@ -76,7 +84,7 @@ def main(folder: Path) -> None:
         translator = Translator(None, beam=1, quantization="float32")  # int8 depends on the CPU
         expected = {name: translator.translate(lines, name) for name in (BACKBONE, MODULE)}
         Path("expected.json").write_text(json.dumps({"lines": lines, **expected}, indent=1))
-        for lock in Path().rglob(".*.lock"):
+        for lock in Path().rglob(".onmt_modular.lock"):
             lock.unlink()
 
 

@@ -1,23 +1,22 @@
-"""The domain filter's peers: fastText, DSIR and Moore-Lewis, with nothing of ours.
+"""The domain filter's peers: fastText, DSIR and Moore-Lewis, with no code of ours.
 
-As a command, one does the filter's job from file to file, on CORES processes:
-
-peer_domain.py fasttext|dsir SOURCE TARGET SAMPLE KEEP OUTPUT CORES
+As a command, fastText or DSIR does the filter's job from file to file.
 """
 
+import argparse
 import multiprocessing
 import random
 import re
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from itertools import compress, islice, pairwise, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-# The settings that benchmark_domain.py picks from; it prints the best, and the first is that.
-FASTTEXT_GRID = [
+# The precision benchmark tunes each peer on its grid. The speed benchmark uses fastText's first.
+FASTTEXT_GRID: list[dict[str, Any]] = [
     {"negatives": negatives, "wordNgrams": ngrams, "epoch": epoch, "lr": rate}
     for negatives, ngrams, (epoch, rate) in product(
         (4, 20), (1, 2), ((3, 0.1), (5, 0.5), (15, 0.2))
@@ -30,20 +29,27 @@ DSIR_GRID = [
     )
 ]
 MOORE_LEWIS_GRID = [
-    {"order": order, "least_count": count, "general": general}
+    {"order": order, "min_count": count, "general": general}
     for order, count, general in product((1, 2, 3), (0, 1, 2), (1, 10, 100))
 ]
 _TOKENS = re.compile(r"\w+|[^\w\s]").findall
+_DISCOUNT = 0.8  # of Moore-Lewis's language models
+_FASTTEXT_POOL_BYTES = 4_000_000  # the negative examples are drawn from about this much text
+_BLOCK_LINES = 10_000
+_model: Any = None  # fastText's, which forked workers inherit since it cannot be pickled
 
 
-def train_fasttext(sample: Sequence[str], pool: Sequence[str], negatives: int, **settings):
+def train_fasttext(
+    sample: Sequence[str], pool: Sequence[str], negatives: int, **settings: Any
+) -> Any:
+    """Train a classifier of the sample against `negatives` times as many lines of the pool."""
     import fasttext
 
-    chance = random.Random(0)
-    others = chance.sample(pool, min(len(pool), negatives * len(sample)))
+    generator = random.Random(0)
+    others = generator.sample(pool, min(len(pool), negatives * len(sample)))
     rows = [f"__label__in {line}" for line in sample] * (negatives // 2)
     rows += [f"__label__out {line}" for line in others]
-    chance.shuffle(rows)
+    generator.shuffle(rows)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         file.write("".join(f"{row}\n" for row in rows))
         file.flush()
@@ -52,15 +58,21 @@ def train_fasttext(sample: Sequence[str], pool: Sequence[str], negatives: int, *
         )
 
 
-def fasttext_scores(model, lines: Sequence[str]) -> np.ndarray:
-    labels, chances = model.f.multilinePredict([f"{line}\n" for line in lines], 1, 0.0, "strict")
-    chances = np.concatenate(chances).astype(float)  # each has 1e-5 added
-    odds = np.log(chances / np.maximum(1.00002 - chances, 1e-9))
+def fasttext_scores(model: Any, lines: Sequence[str]) -> np.ndarray:
+    """Return each line's log odds of being in the domain."""
+    labels, probabilities = model.f.multilinePredict(
+        [f"{line}\n" for line in lines], 1, 0.0, "strict"
+    )
+    probabilities = np.concatenate(probabilities).astype(float)  # each has 1e-5 added
+    odds = np.log(probabilities / np.maximum(1.00002 - probabilities, 1e-9))
     return np.where([label == "__label__in" for (label,) in labels], odds, -odds)
 
 
 class Dsir:
-    """Its features and its weights, computed once for many settings. `floor` is 1e-8 there."""
+    """DSIR's importance weights, with the features computed once for many settings.
+
+    DSIR's own `floor` is 1e-8.
+    """
 
     def __init__(self, pool: Sequence[str]) -> None:
         self._hashes: dict[str, int] = {}
@@ -79,7 +91,9 @@ class Dsir:
             sizes.append(len(grams))
         return np.array(found), np.array(sizes)
 
-    def scores(self, sample: Sequence[str], buckets: int, per_word: float, floor: float):
+    def scores(
+        self, sample: Sequence[str], buckets: int, per_word: float, floor: float
+    ) -> np.ndarray:
         pool, wanted = self._pool % buckets, self._features(sample)[0] % buckets
         inside, outside = (np.bincount(ids, minlength=buckets) / len(ids) for ids in (wanted, pool))
         weights = np.log(inside + floor) - np.log(outside + floor)
@@ -100,37 +114,46 @@ class MooreLewis:
         tokens = (token for line in lines for token in [*_TOKENS(line), "\n"])
         return np.array([self._ids.setdefault(token, len(self._ids)) for token in tokens])
 
-    def scores(self, sample: Sequence[str], order: int, least_count: int, general: int):
-        """Words rarer than `least_count` in the sample are one word, as in the paper."""
+    def scores(self, sample: Sequence[str], order: int, min_count: int, general: int) -> np.ndarray:
+        """Score the pool. As in the paper, words under `min_count` in the sample are unknown."""
         inside, pool = self._words(sample), self._pool
         ends = np.flatnonzero(pool == 0) + 1
-        sizes, size = np.diff(ends, prepend=0), len(self._ids) + 1
-        known = np.bincount(inside, minlength=size) >= least_count
+        sizes = np.diff(ends, prepend=0)
+        size = len(self._ids) + 1  # of the vocabulary, whose last id is the unknown word
+        known = np.bincount(inside, minlength=size) >= min_count
         inside, pool = (np.where(known[ids], ids, size - 1) for ids in (inside, pool))
         chosen = np.random.default_rng(0).random(len(sizes)) < general * len(sample) / len(sizes)
         found = [
-            _log_chances(text, pool, order, size, known.sum())
+            _log_probabilities(text, pool, order, size, known.sum())
             for text in (inside, pool[chosen.repeat(sizes)])
         ]
         return np.add.reduceat(found[0] - found[1], ends - sizes) / sizes
 
 
-def _log_chances(text: np.ndarray, scored: np.ndarray, order: int, size: int, words: int):
+def _log_probabilities(
+    text: np.ndarray, scored: np.ndarray, order: int, size: int, words: int
+) -> np.ndarray:
+    """Return each word's log probability in `scored`, under an n-gram model of `text`."""
+
     def counts(of: np.ndarray, at: np.ndarray) -> np.ndarray:
         keys, numbers = np.unique(of, return_counts=True)
         places = np.searchsorted(keys, at).clip(max=len(keys) - 1)
         return numbers[places] * (keys[places] == at)
 
-    chances, contexts = 1 / (words + 1), [np.zeros_like(text), np.zeros_like(scored)]
+    probabilities = np.full(len(scored), 1 / (words + 1))
+    contexts = [np.zeros_like(text), np.zeros_like(scored)]
     for _ in range(order):
         grams = [
             context * size + ids for context, ids in zip(contexts, (text, scored), strict=True)
         ]
-        total, kinds = counts(*contexts), counts(np.unique(grams[0]) // size, contexts[1])
-        mixed = (np.maximum(counts(*grams) - 0.8, 0) + 0.8 * kinds * chances) / np.maximum(total, 1)
-        chances = np.where(total > 0, mixed, chances)
+        total = counts(*contexts)
+        continuations = counts(np.unique(grams[0]) // size, contexts[1])
+        mixed = (
+            np.maximum(counts(*grams) - _DISCOUNT, 0) + _DISCOUNT * continuations * probabilities
+        ) / np.maximum(total, 1)
+        probabilities = np.where(total > 0, mixed, probabilities)
         contexts = [np.roll(each, 1) for each in grams]
-    return np.log(chances)
+    return np.log(probabilities)
 
 
 def _lines(path: str) -> Iterator[str]:
@@ -144,12 +167,12 @@ def _predict(lines: list[str]) -> np.ndarray:
 
 def _with_fasttext(source: str, sample: str, cores: int) -> np.ndarray:
     global _model
-    every = max(1, Path(source).stat().st_size // 4_000_000)
+    every = max(1, Path(source).stat().st_size // _FASTTEXT_POOL_BYTES)
     pool = list(islice(_lines(source), 0, None, every))
     _model = train_fasttext(list(_lines(sample)), pool, **FASTTEXT_GRID[0])
     lines = _lines(source)
     with multiprocessing.get_context("fork").Pool(cores) as workers:
-        blocks = iter(lambda: list(islice(lines, 10_000)), [])
+        blocks = iter(lambda: list(islice(lines, _BLOCK_LINES)), [])
         return np.concatenate(list(workers.imap(_predict, blocks)))
 
 
@@ -167,16 +190,26 @@ def _with_dsir(source: str, sample: str, cores: int) -> np.ndarray:
     return scores
 
 
-def main(system: str, source: str, target: str, sample: str, keep: str, output: str, cores: str):
-    scores = {"fasttext": _with_fasttext, "dsir": _with_dsir}[system](source, sample, int(cores))
-    kept = (scores >= np.quantile(scores, 1 - float(keep))).tolist()
-    Path(output).mkdir(parents=True, exist_ok=True)
-    for path, name in ((source, "kept.src"), (target, "kept.tgt")):
-        with open(path, "rb") as lines, open(Path(output, name), "wb") as file:
+def main() -> None:
+    systems = {"fasttext": _with_fasttext, "dsir": _with_dsir}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("system", choices=systems)
+    parser.add_argument("source")
+    parser.add_argument("target")
+    parser.add_argument("sample")
+    parser.add_argument("keep", type=float, help="the share of pairs to keep")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("cores", type=int)
+    options = parser.parse_args()
+    scores = systems[options.system](options.source, options.sample, options.cores)
+    kept = (scores >= np.quantile(scores, 1 - options.keep)).tolist()
+    options.output.mkdir(parents=True, exist_ok=True)
+    for path, name in ((options.source, "kept.src"), (options.target, "kept.tgt")):
+        with open(path, "rb") as lines, open(options.output / name, "wb") as file:
             file.writelines(compress(lines, kept))
-    with open(Path(output, "scores.tsv"), "w") as file:
-        file.writelines(map("%.4f\t%d\n".__mod__, zip(scores.tolist(), kept, strict=True)))
+    with open(options.output / "scores.tsv", "w") as table:
+        table.writelines(map("%.4f\t%d\n".__mod__, zip(scores.tolist(), kept, strict=True)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

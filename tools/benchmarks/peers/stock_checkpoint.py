@@ -1,4 +1,4 @@
-"""A T5 module as a checkpoint of stock OpenNMT-py, so that both translate with the same weights."""
+"""Convert a T5 module to a stock OpenNMT-py checkpoint, so that both run the same weights."""
 
 from pathlib import Path
 
@@ -10,10 +10,16 @@ from onmt_modular.weights.trans import with_trans
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.models import load_module
 
+# Stock's names for each side's list of layers, and for each attention sublayer and its norm.
+_LAYER_LISTS = {"encoder": "transformer", "decoder": "transformer_layers"}
 _SUBLAYERS = {
-    "self_attention": ("self_attn", "layer_norm_1"),
-    "cross_attention": ("context_attn", "layer_norm_2"),
+    "encoder": {"self_attention": ("self_attn", "layer_norm")},
+    "decoder": {
+        "self_attention": ("self_attn", "layer_norm_1"),
+        "cross_attention": ("context_attn", "layer_norm_2"),
+    },
 }
+# Stock's matrices inside each of our fused ones.
 _FUSED = {
     "qkv": ("linear_query", "linear_keys", "linear_values"),
     "query": ("linear_query",),
@@ -23,14 +29,14 @@ _FUSED = {
 
 
 def write_stock_checkpoint(model: str, path: Path) -> Tokenizer:
+    """Write the checkpoint, and return the tokenizer that its input needs."""
     from onmt.bin.train import _get_parser
 
     module, backbone = load_module(model, ZooCatalog())
-    weights, tokenizer = (
-        with_trans(backbone.weights, module.trans),
-        backbone.tokenizer(module.direction),
-    )
-    shape, parser = weights.architecture, _get_parser()
+    weights = with_trans(backbone.weights, module.trans)
+    tokenizer = backbone.tokenizer(module.direction)
+    shape = weights.architecture
+    parser = _get_parser()
     opt = parser.parse_args(
         "-data {} -src_vocab none -share_vocab -encoder_type transformer -decoder_type transformer "
         "-layer_norm rms -relative_positions_buckets 32 -self_attn_type scaled-dot "
@@ -63,12 +69,11 @@ def _stock_tensors(weights: Weights) -> dict[str, torch.Tensor]:
         tensors[f"{side}.layer_norm"] = arrays[f"{side}.final_norm"]
         for index in range(depth):
             ours = f"{side}.layers.{index}"
-            theirs = f"{side}.transformer{'_layers' * (side == 'decoder')}.{index}"
+            theirs = f"{side}.{_LAYER_LISTS[side]}.{index}"
             for name, own in {"w_1": "inner", "w_2": "out", "layer_norm": "norm"}.items():
                 tensors[f"{theirs}.feed_forward.{name}"] = arrays[f"{ours}.feed_forward.{own}"]
             tensors[f"{theirs}.self_attn.relative_attention_bias"] = arrays[f"{side}.relative_bias"]
-            for kind, (attention, norm) in list(_SUBLAYERS.items())[: 1 + (side == "decoder")]:
-                norm = norm if side == "decoder" else "layer_norm"
+            for kind, (attention, norm) in _SUBLAYERS[side].items():
                 tensors[f"{theirs}.{norm}"] = arrays[f"{ours}.{kind}.norm"]
                 for fused, names in _FUSED.items():
                     if (matrix := arrays.get(f"{ours}.{kind}.{fused}")) is not None:
