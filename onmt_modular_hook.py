@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class _LateModule(type(sys)):  # type: ignore[misc]
-    """Stands in for a module until one of its public names is used."""
+class _LazyModule(type(sys)):  # type: ignore[misc]
+    """A placeholder that imports the real module when one of its public names is used."""
 
     def withdraw(self) -> None:
+        """Leave `sys.modules`, so that the next import finds the real module."""
         if sys.modules.get(self.__name__) is self:
             del sys.modules[self.__name__]
 
@@ -32,6 +33,8 @@ class _LateModule(type(sys)):  # type: ignore[misc]
 
 
 class _LoaderWithPlugin:
+    """Runs OpenNMT-py's own loader, and then imports the plugin."""
+
     def __init__(self, loader: Any) -> None:
         self._loader = loader
 
@@ -46,21 +49,23 @@ class _LoaderWithPlugin:
 
         # Newer versions of torch warn six times about decorators in layers that we never use.
         warnings.filterwarnings("ignore", "`torch.cuda.amp.custom_", FutureWarning, r"onmt\.")
-        collects, spacy = gc.isenabled(), _LateModule("spacy")
-        gc.disable()  # its sweeps over torch's new objects would find nothing
-        sys.modules.setdefault("spacy", spacy)  # a third of the start, for one transform
+        was_collecting = gc.isenabled()
+        gc.disable()  # collecting garbage among torch's new objects takes time and finds none
+        # Importing spaCy is a third of the start-up time, and only one transform uses it.
+        spacy = _LazyModule("spacy")
+        sys.modules.setdefault("spacy", spacy)
         try:
             self._loader.exec_module(module)
             __import__("onmt_modular.plugin")
         finally:
             spacy.withdraw()
             gc.freeze()
-            if collects:
+            if was_collecting:
                 gc.enable()
 
 
 class _Finder:
-    """Stays in place for good, because finding a module does not mean that it will be run."""
+    """Gives `onmt` our loader. It stays installed, since a module may be found and not run."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -70,7 +75,8 @@ class _Finder:
         for finder in sys.meta_path:
             spec = None if finder is self else finder.find_spec(name, path, target)
             if spec is not None:
-                spec.loader = spec.loader and _LoaderWithPlugin(spec.loader)  # type: ignore[assignment]
+                if spec.loader is not None:
+                    spec.loader = _LoaderWithPlugin(spec.loader)  # type: ignore[assignment]
                 return spec
         return None
 

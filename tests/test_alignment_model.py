@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from tiny_models import make_bert
 
 from onmt_modular import Translator, publish
-from onmt_modular.export.parity import Probes
+from onmt_modular.export.parity import ParityProbes
 from onmt_modular.export.spec import write_model
 from onmt_modular.nn.attention import PackedContext
 from onmt_modular.nn.modular import ModularModel
@@ -131,7 +131,7 @@ def test_no_position_sees_a_later_one_and_the_cache_changes_nothing(berts):
 def assert_ctranslate2_agrees(whole, folder):
     tokenizer = whole.tokenizer(DIRECTION)
     write_model(whole.trained, tokenizer, folder, "float32")
-    Probes.from_torch(whole.trained, {}, tokenizer).check(folder, "float32")
+    ParityProbes.from_torch(whole.trained, {}, tokenizer).check(folder, "float32")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from onmt_modular.nn.batch import Batch
 from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.text.languages import Direction
-from onmt_modular.training.recipe import Recipe
+from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.checkpoint import Checkpoint
@@ -39,9 +39,9 @@ def test_a_step_follows_summed_cross_entropy_plus_the_weighted_formula(backbones
     assert (expected - plain).norm() > 0.1 * plain.norm()
 
     model = ModularModel(weights, trans)
-    recipe = Recipe(gram_weight=1000, optim="sgd", absolute_rate=True, max_grad_norm=0)
+    options = TrainingOptions(gram_weight=1000, optim="sgd", absolute_rate=True, max_grad_norm=0)
     before = torch.cat([p.detach().flatten() for p in model.parameters()])
-    Trainer(model, recipe, None, as_source=lambda target: target[1:]).step([examples], len(states))
+    Trainer(model, options, None, as_source=lambda target: target[1:]).step([examples], len(states))
     moved = before - torch.cat([p.detach().flatten() for p in model.parameters()])
     assert (moved - expected).norm() < 1e-3 * expected.norm()
 

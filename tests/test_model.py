@@ -3,10 +3,14 @@
 import random
 
 import numpy as np
+import pyonmttok
 import pytest
 import torch
 import transformers
 from helpers import random_examples, random_trans
+from onmt.model_builder import build_base_model
+from onmt.opts import train_opts
+from onmt.utils.parse import ArgumentParser
 from torch.nn import functional
 
 from onmt_modular.nn import sparse
@@ -28,6 +32,12 @@ DEVICES = [CPU] + [torch.device("cuda")] * torch.cuda.is_available()
 def load(name):
     backbone = Backbone(name)
     return backbone.weights, backbone.pipeline(Direction("en", "de")).tokenizer
+
+
+def every_option(parser):
+    train_opts(parser)
+    for action in parser._actions:
+        action.required = False
 
 
 def oracle_logits(oracle, example):
@@ -53,6 +63,86 @@ def test_logits_at_step_0_are_the_backbones(backbones, family, layers, device):
     oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbones[family]).eval()
     for example, logits in zip(examples, model.logits(examples), strict=True):
         assert (logits.cpu() - oracle_logits(oracle, example)).abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("layer", [0, -1])
+@pytest.mark.parametrize("family", ["t5", "marian"])
+def test_cross_attention_is_that_of_transformers(backbones, family, layer):
+    weights, tokenizer = load(backbones[family])
+    examples = random_examples(tokenizer, LENGTHS)
+    oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        backbones[family], attn_implementation="eager"
+    ).eval()
+    model, ran = ModularModel(weights, {}).eval(), []
+    model.decoder.layers[layer]["feed_forward"].register_forward_hook(lambda *_: ran.append(1))
+    for example, found in zip(examples, model.cross_attention(examples, layer), strict=True):
+        source, target = (torch.tensor([ids]) for ids in example)
+        result = oracle(input_ids=source, decoder_input_ids=target[:, :-1], output_attentions=True)
+        wanted = result.cross_attentions[layer][0].mean(0)
+        torch.testing.assert_close(found, wanted, atol=1e-5, rtol=1e-4)
+    assert not ran
+
+
+@pytest.mark.parametrize("family", ["t5", "marian"])
+def test_a_model_without_its_module_is_the_backbone_and_shares_its_weights(backbones, family):
+    weights, tokenizer = load(backbones[family])
+    examples = random_examples(tokenizer, LENGTHS)
+    model = ModularModel(weights, random_trans(weights)).eval()
+    before, bare = model.logits(examples), model.without_module()
+    wanted = ModularModel(weights, {}).eval().logits(examples)
+    torch.testing.assert_close(bare.logits(examples), wanted, atol=1e-4, rtol=0)
+    torch.testing.assert_close(model.logits(examples), before, atol=0, rtol=0)
+    assert not torch.allclose(before[0], wanted[0], atol=1e-3)
+    assert (bare.encoder, bare.decoder, bare.output) == (model.encoder, model.decoder, model.output)
+
+
+def test_dropout_acts_where_opennmts_does(backbones, monkeypatch):
+    weights, tokenizer = load(backbones["marian"])
+    shape, inner = (
+        weights.architecture,
+        len(weights.arrays["encoder.layers.0.feed_forward.inner.weight"]),
+    )
+    ours, theirs = [], []
+    attend = functional.scaled_dot_product_attention
+
+    def mask(like, rate, *_):
+        ours.append((rate, like.shape[-1]))
+        return torch.ones_like(like)
+
+    def attention(queries, keys, values, bias, rate, **named):
+        ours.append((rate, keys.shape[2]))
+        return attend(queries, keys, values, bias, **named)
+
+    def dropout(states, rate, *_):
+        theirs.append((rate, states.shape[-1]))
+        return states
+
+    ((source, target),) = random_examples(tokenizer, [(4, 6)])
+    with monkeypatch.context() as patch:
+        patch.setattr("onmt_modular.nn.layers.dropout_mask", mask)
+        patch.setattr("onmt_modular.nn.stack.dropout_mask", mask)
+        patch.setattr(functional, "scaled_dot_product_attention", attention)
+        model = ModularModel(weights, {}, dropout=0.1, attention_dropout=0.2, train_backbone=True)
+        model.logits([(source, target)])
+
+    opt = ArgumentParser.defaults(every_option)
+    vars(opt).update(encoder_type="transformer", decoder_type="transformer", heads=shape.heads)
+    vars(opt).update(enc_layers=shape.encoder_layers, dec_layers=shape.decoder_layers)
+    vars(opt).update(hidden_size=shape.width, word_vec_size=shape.width, transformer_ff=inner)
+    vars(opt).update(dropout=[0.1], attention_dropout=[0.2], self_attn_type="scaled-dot")
+    ArgumentParser.update_model_opts(opt)
+    vocab = pyonmttok.build_vocab_from_tokens(["<blank>", *map(str, range(1000))])
+    stock = build_base_model(opt, {"src": vocab, "tgt": vocab})
+
+    def stock_attention(queries, keys, values, mask, rate, **named):
+        theirs.append((rate, keys.shape[2]))
+        return attend(queries, keys, values, mask, **named)
+
+    monkeypatch.setattr(functional, "dropout", dropout)
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", stock_attention)
+    ids = [torch.full((1, len(side), 1), 5) for side in (source, target)]
+    stock(*ids, torch.tensor([len(source)]))
+    assert ours == theirs and (0.1, inner) in ours
 
 
 def test_trans_gradients_are_those_of_a_deeper_t5(backbones):
@@ -105,7 +195,8 @@ def test_fused_loss_is_plain_cross_entropy(smoothing, with_shortlist):
     torch.testing.assert_close(fused.gradient, states.grad, atol=1e-4, rtol=1e-4)
 
 
-def test_sparse_feed_forward_is_the_dense_one():
+@pytest.mark.parametrize("dropout", [0, 0.5])
+def test_sparse_feed_forward_is_the_dense_one(dropout, monkeypatch):
     torch.manual_seed(0)
     shapes = [(37, 8), (300, 8), (300,), (8, 300), (8,)]
     states, *weights = tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
@@ -113,7 +204,10 @@ def test_sparse_feed_forward_is_the_dense_one():
         weights[1] -= 6
         states[5] = 0  # a row with no active unit
     inner, out = TrainedLinear(*weights[:2], "fp32"), TrainedLinear(*weights[2:], "fp32")
-    results = sparse.relu_feed_forward(states, inner, out), out(inner(states).relu())
+    hidden = inner(states).relu()
+    mask = functional.dropout(torch.ones_like(hidden), dropout)
+    monkeypatch.setattr(sparse, "dropout_mask", lambda *_: mask[hidden > 0])
+    results = sparse.relu_feed_forward(states, inner, out, dropout), out(hidden * mask)
     direction = torch.randn(37, 8)
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(r, tensors, direction) for r in results))

@@ -11,7 +11,7 @@ from torch.nn import functional
 from onmt_modular.nn.dropout import DropoutRates
 from onmt_modular.nn.precision import Precision, activation_type
 from onmt_modular.nn.prepacked import Product, prepacked_product
-from onmt_modular.weights.architecture import Architecture, Arrays, under
+from onmt_modular.weights.architecture import Architecture, Arrays, arrays_under
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Parts:
     frozen: frozenset[int] = frozenset()  # the ids of arrays that do not train even if `trained`
 
     def __getitem__(self, name: str) -> "Parts":
-        return replace(self, arrays=under(name, self.arrays))
+        return replace(self, arrays=arrays_under(name, self.arrays))
 
     def trains(self, name: str) -> bool:
         return self.trained and id(self.arrays[name]) not in self.frozen

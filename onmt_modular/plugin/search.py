@@ -1,66 +1,70 @@
-"""OpenNMT-py's own beam search and sampling, as an engine."""
+"""OpenNMT-py's own beam search and sampling, as an `Engine`."""
 
+import math
 import sys
 from collections.abc import Callable
 from copy import copy
 from typing import Any
 
 import torch
-from onmt.model_builder import build_decoder
 from onmt.models import NMTModel
-from onmt.opts import translate_opts
 from onmt.translate import GNMTGlobalScorer, Translator
 from onmt.utils.misc import set_random_seed
-from onmt.utils.parse import ArgumentParser
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.engines.batching import HYPOTHESES_PER_BATCH, sorted_batches
 from onmt_modular.engines.protocol import Hypothesis, Progress
-from onmt_modular.hardware import stop_heap_growth
-from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.workers import Workers
-from onmt_modular.plugin.model import Loaded, as_stock_model
+from onmt_modular.plugin.building import TextModel
+from onmt_modular.plugin.model import ModularDecoder, ModularEncoder, model_options
 from onmt_modular.plugin.narrowing import NarrowedTranslator
-from onmt_modular.text.pipeline import Pieces, TextPipeline
-from onmt_modular.translation.lines import translate_lines
+from onmt_modular.text.pipeline import Pieces
 
 _TOKENS_PER_BATCH = 4096
-_ROWS_TO_SETTLE = 16_000  # decoded positions, by when the heap holds what a batch needs
 
 
 class Search:
-    def __init__(self, loaded: Loaded, opt: Any, caps_memory: bool = False) -> None:
-        """`caps_memory` is for a process that does nothing else."""
-        self._vocabs, self._model, self._model_opt = loaded
-        self.pipeline: TextPipeline = self._model_opt.pipeline
-        self._device = self._model_opt.modular_model.device
-        self._opt = opt = copy(opt)
+    """Translates batches with OpenNMT-py's `Translator`, one batch on each core."""
+
+    def __init__(self, text_model: TextModel, opt: Any) -> None:
+        """`opt` holds `onmt_translate`'s options, and `opt.chosen` those that the user set."""
+        self.text_model = text_model
+        self.pipeline = text_model.pipeline
+        self.on_step: Callable[[int], None] | None = None  # is told each step's hypothesis count
+        self._vocabs = text_model.vocabs
+        self._device = text_model.model.device
         self._chosen = getattr(opt, "chosen", {})
         self._scorer = GNMTGlobalScorer.from_opt(opt)
-        opt.replace_unk = False  # no output holds one
         set_random_seed(opt.seed, self._device.type == "cuda")
-        opt.seed = -1  # or each batch would draw the same numbers
+        self._opt = copy(opt)
+        self._opt.seed = -1  # or each batch's translator would draw the same numbers
+        self._opt.replace_unk = False  # the text pipeline leaves no unknown token in the output
         # Samples must be drawn in one order, or a seed would not repeat them.
         samples = opt.random_sampling_topk not in (0, 1) or opt.random_sampling_topp
-        self._rows, self._caps_memory = 0, caps_memory
-        self._workers = Workers(side_by_side=self._device.type == "cpu" and not samples)
+        self._workers = Workers(parallel=self._device.type == "cpu" and not samples)
 
     def search(
         self, sources: list[Pieces], progress: Progress | None = None
     ) -> list[list[Hypothesis]]:
-        results = self._workers.map(self._search, self._batches(sources))
+        results = self._workers.map(self._search_batch, self._batches(sources))
         return [found for batch in results for found in batch]
 
-    def _batches(self, sources: list[Pieces]) -> list[list[Pieces]]:
-        size = self._opt.batch_size if "batch_size" in self._chosen else None
-        if size and self._opt.batch_type == "sents":
-            return sorted_batches(sources, sys.maxsize, size)
-        if size:
-            return sorted_batches(sources, size)
-        sentences = HYPOTHESES_PER_BATCH[self._device.type] / self._opt.beam_size
-        return sorted_batches(sources, _TOKENS_PER_BATCH, sentences, self._workers.count)
+    def without_module(self) -> "Search":
+        """Return the same search on the bare backbone, with no second copy of the weights."""
+        bare = copy(self)
+        bare.text_model = TextModel(self.text_model.model.without_module(), self.pipeline)
+        return bare
 
-    def _search(self, sources: list[Pieces]) -> list[list[Hypothesis]]:
+    def _batches(self, sources: list[Pieces]) -> list[list[Pieces]]:
+        if "batch_size" not in self._chosen:
+            sentences = HYPOTHESES_PER_BATCH[self._device.type] / self._opt.beam_size
+            return sorted_batches(sources, _TOKENS_PER_BATCH, sentences, self._workers.count)
+        if self._opt.batch_type == "sents":
+            return sorted_batches(sources, sys.maxsize, self._opt.batch_size)
+        return sorted_batches(sources, self._opt.batch_size)
+
+    def _search_batch(self, sources: list[Pieces]) -> list[list[Hypothesis]]:
         tokenizer = self.pipeline.tokenizer
         ids = [torch.tensor(tokenizer.source.ids(source)) for source in sources]
         batch = {
@@ -76,25 +80,25 @@ class Search:
             for predictions, scores in zip(results["predictions"], results["scores"], strict=True)
         ]
 
-    def _before_step(self, decoder: object, inputs: tuple[torch.Tensor, ...]) -> None:
+    def _before_step(self, decoder: object, inputs: tuple[Tensor, ...]) -> None:
         self._workers.share_cores()
-        self._rows += len(inputs[0])
-        if self._caps_memory and self._rows > _ROWS_TO_SETTLE:
-            self._caps_memory = False
-            stop_heap_growth()
+        if on_step := self.on_step:
+            on_step(len(inputs[0]))
 
     def _translator(self, longest: Pieces) -> Translator:
-        """One for each batch, since it and its decoder hold the state of a search."""
-        opt, tokenizer = self._opt, self.pipeline.tokenizer
-        model = NMTModel(self._model.encoder, build_decoder(self._model_opt, None))
-        model.generator = self._model.generator
+        """Return a translator for one batch, since it and its decoder hold a search's state."""
+        tokenizer = self.pipeline.tokenizer
+        model = NMTModel(_SearchEncoder(self.text_model), _SearchDecoder(self.text_model))
+        model.generator = torch.nn.Identity()
         model.decoder.register_forward_pre_hook(self._before_step)
+        model_opt = model_options(self.text_model)
         stock = NarrowedTranslator.from_opt(
-            model, self._vocabs, opt, self._model_opt, global_scorer=self._scorer
+            model, self._vocabs, self._opt, model_opt, global_scorer=self._scorer
         )
-        # Stock looks these up under its own spellings.
-        stock._tgt_eos_idx, stock._tgt_unk_idx = tokenizer.end_id, tokenizer.unknown_id
-        stock.ban_unk_token = opt.ban_unk_token or not self.pipeline.spelling.reads_unknown
+        # OpenNMT-py looks these up under its own spellings.
+        stock._tgt_eos_idx = tokenizer.end_id
+        stock._tgt_unk_idx = tokenizer.unknown_id
+        stock.ban_unk_token = self._opt.ban_unk_token or not self.pipeline.spelling.reads_unknown
         stock.min_length = self._chosen.get("min_length", 1)  # as in CTranslate2
         stock.max_length_ratio = self._chosen.get("max_length_ratio", 0)
         limit = self._chosen.get("max_length") or self.pipeline.output_limit(longest)
@@ -102,16 +106,26 @@ class Search:
         return stock
 
 
-def greedy_translation(
-    model: ModularModel, pipeline: TextPipeline
-) -> Callable[[list[str]], list[str]]:
-    """For validation during training."""
+class _SearchEncoder(ModularEncoder):
+    """Returns its states as the final state, which the search does not copy for every beam."""
 
-    def translate(lines: list[str]) -> list[str]:
-        parser = ArgumentParser()
-        translate_opts(parser)
-        opt = parser.parse_args(["-model", "", "-src", "", "-beam_size", "1"])
-        search = Search(as_stock_model(model.eval(), pipeline), opt)
-        return [n_best[0].text for n_best in translate_lines(lines, search)]
+    def forward(self, src: Tensor, src_len: Tensor) -> Any:
+        states, _, _ = super().forward(src, src_len)
+        return src_len[:, None], states, src_len
 
-    return translate
+
+class _SearchDecoder(ModularDecoder):
+    """Includes the output layer, which then runs once for each sentence at the first step."""
+
+    def __init__(self, text_model: TextModel) -> None:
+        super().__init__(text_model)
+        tokenizer = text_model.pipeline.tokenizer
+        banned = tokenizer.target.ids(tokenizer.settings.banned)
+        self._banned = torch.tensor(banned, dtype=torch.long, device=text_model.model.device)
+
+    def init_state(self, src: Tensor, enc_out: Tensor, enc_final_hs: Tensor) -> None:
+        super().init_state(src, enc_final_hs, None)
+
+    def _step_output(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.text_model.model.output(states)
+        return logits.float().index_fill_(-1, self._banned, -math.inf)

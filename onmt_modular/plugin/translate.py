@@ -1,97 +1,127 @@
-"""`onmt_translate` for our models: our text handling round OpenNMT-py's own search."""
+"""`InferenceEnginePY` for our models, which is also what `onmt_translate` runs."""
 
 import logging
 import os
 import time
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from onmt import model_builder
+from onmt.inference_engine import InferenceEnginePY
 from onmt.utils.logging import init_logger
 
-from onmt_modular.errors import ModularError, exit_on_error
-from onmt_modular.export.composing import model_files
 from onmt_modular.formats.lines import line_writer, read_blocks
-from onmt_modular.hardware import use_huge_pages
-from onmt_modular.limits import check_lengths
-from onmt_modular.plugin.options import TOKENIZE, chosen_options
-from onmt_modular.plugin.search import Search
-from onmt_modular.storage import refuse_clashes
-from onmt_modular.translation.lines import Translation, translate_lines
+from onmt_modular.hardware import stop_heap_growth, use_huge_pages
+from onmt_modular.plugin.commands import errors_as_exits, is_run_by
+from onmt_modular.plugin.gold_scores import GoldScore
+from onmt_modular.plugin.translator import (
+    Results,
+    Texts,
+    TextTranslator,
+    as_stock_results,
+    refuse_overwriting,
+)
+from onmt_modular.translation.lines import Translation
 
 logger = logging.getLogger("onmt")
 
-_ACCEPTED = {
-    *("models", "backbone", "src", "output", "encoding", "precision", "gpu", "gpu_ranks", "seed"),
-    *("batch_size", "batch_type", "beam_size", "n_best", "with_score", "ratio", "length_penalty"),
-    *("alpha", "min_length", "max_length", "max_length_ratio", "ban_unk_token", "replace_unk"),
-    *("random_sampling_topk", "random_sampling_topp", "random_sampling_temp"),
-    *(
-        "block_ngram_repeat",
-        "ignore_when_blocking",
-        "verbose",
-        "report_time",
-        "log_file",
-        "profile",
-    ),
-}
-_IMPLIED = {"transforms": [TOKENIZE], "world_size": 1, "data_type": "text"}
+_COMMAND = "onmt.bin.translate"
+# oneDNN keeps a kernel for each number of rows, and a search passes through hundreds of those.
+_CACHED_KERNELS = "400"
+_ROWS_TO_SETTLE = 16_000  # decoded positions, by when the heap holds what a batch needs
+_PAIRS_AT_ONCE = 10_000
 
 
-class ModularEngine:
-    """Stands in for `InferenceEnginePY`."""
+class ModularEngine(InferenceEnginePY):
+    """Translates and scores plain text, with output line N for input line N."""
 
     def __init__(self, opt: Any) -> None:
-        if opt.log_file:  # before it is opened
-            _refuse_overwriting(opt)
-        init_logger(opt.log_file)
-        use_huge_pages()
-        # oneDNN keeps a kernel for each number of rows, and greedy search passes through them all.
-        for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-            os.environ.setdefault(cache, "400")
-        chosen_options(opt, _ACCEPTED, _IMPLIED)
-        if len(opt.models) > 1:
-            raise ModularError("Modules do not ensemble. Average them with onmt_average_models.")
-        if not 1 <= opt.n_best <= opt.beam_size or opt.batch_size < 1:
-            raise ModularError("`n_best` must be from 1 to `beam_size`, and `batch_size` from 1.")
         self.opt = opt
-        self._search = Search(model_builder.load_test_model(opt), opt, caps_memory=True)
+        self._is_command = is_run_by(_COMMAND)
+        self._decoded_rows = 0
+        with errors_as_exits(_COMMAND):
+            if opt.log_file:  # before it is opened
+                refuse_overwriting(opt)
+            self.logger = init_logger(opt.log_file)
+            if self._is_command:
+                _tune_process()
+            self.translator = TextTranslator.build(opt, logger=self.logger)
+        self.vocabs = self.translator.vocabs
+        self.device_id = opt.gpu
+        if self._is_command:
+            self.translator.search.on_step = self._cap_heap_once_settled
 
-    def infer_list(self, src: Sequence[str]) -> tuple[list[list[float]], list[list[str]]]:
-        check_lengths(src)
-        results = self._translate(src)
-        scores = [[translation.score for translation in n_best] for n_best in results]
-        return scores, [[translation.text for translation in n_best] for n_best in results]
+    def infer_list(self, src: Sequence[str]) -> Results:
+        """Return the scores and the texts of each line's n best translations."""
+        return as_stock_results(self.translator.translate(src))
 
-    def infer_file(self) -> tuple[None, None]:
-        """Results go to the file and are not kept, so that memory stays flat."""
-        opt, started, count = self.opt, time.perf_counter(), 0
-        with exit_on_error():
-            _refuse_overwriting(opt)
-            with line_writer(opt.output) as output:
-                for lines in read_blocks(opt.src, opt.encoding or "utf-8"):
-                    for line, n_best in zip(lines, self._translate(lines), strict=True):
+    def infer_file(self) -> Results:
+        """Translate `opt.src` into `opt.output`, and return the results as `infer_list` does.
+
+        `onmt_translate` has no use for them, so there none are kept and memory stays flat.
+        """
+        started = time.perf_counter()
+        count = 0
+        kept: list[list[Translation]] = []
+        gold: list[float] = []
+        with errors_as_exits(_COMMAND):
+            refuse_overwriting(self.opt)
+            with line_writer(self.opt.output) as output:
+                for sources, targets in self._blocks():
+                    results = self.translator.translate(sources)
+                    if targets is not None:
+                        gold += [each.score for each in self.translator.score(sources, targets)]
+                    for index, n_best in enumerate(results):
                         count += 1
-                        output.write(map(self._format, n_best))
-                        if opt.verbose:
-                            logger.info(f"SENT {count}: {line}\nPRED {count}: {n_best[0].text}")
+                        output.write(self.translator.output_lines(n_best))
+                        if self.opt.verbose:
+                            _log_translation(count, sources[index], n_best[0])
+                        if self.opt.verbose and targets is not None:
+                            _log_gold(count, targets[index], gold[count - 1])
+                    if not self._is_command:
+                        kept += results
+        if self.opt.tgt:
+            self.translator.report_gold(gold)
         logger.info(f"Translated {count:,} lines in {time.perf_counter() - started:.1f} s.")
-        return None, None
+        return as_stock_results(kept)
 
-    def terminate(self) -> None:
-        """There are no workers to stop."""
+    def score_list(self, src: Sequence[str], tgt: Sequence[str] | None = None) -> list[GoldScore]:
+        """Score each line of `tgt` as a translation. By default it is `src`, as in OpenNMT-py."""
+        return self.translator.score(src, src if tgt is None else tgt)
 
-    def _translate(self, lines: Sequence[str]) -> list[list[Translation]]:
-        return translate_lines(lines, self._search, self.opt.n_best)
+    def score_file(self) -> list[GoldScore]:
+        """Score each line of `opt.tgt` as a translation of `opt.src`, as `score_list` does."""
+        return self.score_list(*self.translator.read_files(self.opt.src, self.opt.tgt))
 
-    def _format(self, translation: Translation) -> str:
-        if self.opt.with_score:
-            return f"{translation.text}\t{translation.score}"
-        return translation.text
+    def _blocks(self) -> Iterator[Texts]:
+        """Yield the lines of `opt.src` as they arrive, with those of `opt.tgt` if it is set."""
+        if not self.opt.tgt:
+            for lines in read_blocks(self.opt.src, self.translator.opt.encoding):
+                yield lines, None
+            return
+        # Both files are read first, so that unequal lengths are refused before any work.
+        sources, targets = self.translator.read_files(self.opt.src, self.opt.tgt)
+        assert targets is not None
+        for start in range(0, len(sources), _PAIRS_AT_ONCE):
+            block = slice(start, start + _PAIRS_AT_ONCE)
+            yield sources[block], targets[block]
+
+    def _cap_heap_once_settled(self, rows: int) -> None:
+        self._decoded_rows += rows
+        if self._decoded_rows > _ROWS_TO_SETTLE:
+            self.translator.search.on_step = None
+            stop_heap_growth()
 
 
-def _refuse_overwriting(opt: Any) -> None:
-    needed = model_files(opt.models[0], backbone=opt.backbone)
-    inputs = chain([opt.src, getattr(opt, "config", None)], needed)
-    refuse_clashes([opt.output, opt.log_file], inputs)
+def _tune_process() -> None:
+    """Change the allocator and oneDNN's caches, which only a command's own process may."""
+    use_huge_pages()
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, _CACHED_KERNELS)
+
+
+def _log_translation(number: int, source: str, best: Translation) -> None:
+    logger.info(f"SENT {number}: {source}\nPRED {number}: {best.text}")
+
+
+def _log_gold(number: int, target: str, score: float) -> None:
+    logger.info(f"GOLD {number}: {target}\nGOLD SCORE: {score:.4f}")
