@@ -78,7 +78,8 @@ QUALITY = [
         for domain in ("medical", "it")
     ),
     "onmt_train -config yaml_configs/small/pretrain.yaml",
-    "python -m tools.experiments.compare_methods data/de-en/captions data/de-en/it data/de-en/medical",
+    "python -m tools.experiments.compare_methods "
+    "data/de-en/captions data/de-en/it data/de-en/medical",
     "python -m tools.benchmarks.domain_filter precision data",
     "python -m tools.data.build_law_pool data/en-zh runs/law-pool",
     "onmt_modular decremental -config yaml_configs/decremental/en-zh-law.yaml",
