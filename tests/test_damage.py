@@ -110,7 +110,7 @@ def test_a_cached_index_or_download_heals(server, empty_cache, part, kind):
 
 def test_a_hit_loads_nothing_even_if_the_backbone_has_gone(zoo, own_backbone, monkeypatch):
     folder = composed_folder(NAME, ZooCatalog(zoo), backbone=str(own_backbone))
-    monkeypatch.setattr(models, "load_checkpoint", None)
+    monkeypatch.setattr(models, "with_backbone", None)
     (own_backbone / "notes.md").write_text("No part of the model.")
     assert composed_folder(NAME, ZooCatalog(zoo), backbone=str(own_backbone)) == folder
     shutil.rmtree(own_backbone)
