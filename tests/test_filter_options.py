@@ -65,8 +65,9 @@ def test_a_transform_passes_on_beam_and_workers(mixed, tmp_path, monkeypatch):
 
 
 def test_the_report_says_what_a_memory_skipped(mixed, tmp_path):
-    rows = [*map("\t".join, mixed.pairs), "Not translated yet\t", "Nor this\t"]
-    memory = write_lines(tmp_path / "memory.tsv", ["en\tde", *rows])
+    pairs = [(f"Hive {n}", f"Stock {n}") for n in range(50)] + [("New", ""), ("Newer", "")]
+    entries = [f'msgid "{source}"\nmsgstr "{target}"\n' for source, target in pairs]
+    memory = write_lines(tmp_path / "memory.po", entries)
     languages = {"src_lang": "en", "tgt_lang": "de"}
     filter_domain(memory, None, tmp_path / "out", like_src=mixed.like[0], **languages)
     assert "Skipped while reading<td>2 untranslated" in (tmp_path / "out/report.html").read_text()

@@ -21,8 +21,6 @@ from helpers import (
 
 from onmt_modular import Translator, filter_quality
 from onmt_modular.export.composing import composed_folder
-from onmt_modular.filtering.quality.cascade import Cascade
-from onmt_modular.filtering.quality.forced_decoding import ForcedDecoder
 from onmt_modular.filtering.quality.scoring_model import ModelFolder
 from onmt_modular.filtering.quality.surface_features import SurfaceFeatures
 from onmt_modular.text.languages import Direction
@@ -288,21 +286,3 @@ def test_numbers_count_only_where_the_corpus_keeps_them():
     spelt = [(f"Article {n}", "第几条") for n in range(200)]
     assert signal(kept, ("Article 7", "Artikel 8")) == 2 and signal(kept, ("7", "٧")) == 0
     assert signal(spelt, spelt[7]) < 0.1
-
-
-def test_no_pair_is_decoded_twice(tmp_path, monkeypatch):
-    decoded, measure, scores = [], ForcedDecoder.measure, Cascade.scores
-
-    def recorded(decoder, pairs):
-        decoded.extend(pairs)
-        return measure(decoder, pairs)
-
-    def after_fitting(cascade, pairs):
-        assert cascade.decoders[0].min_contrast
-        monkeypatch.setattr(ForcedDecoder, "measure", recorded)
-        return scores(cascade, pairs)
-
-    monkeypatch.setattr(Cascade, "scores", after_fitting)
-    pairs = sample_pairs("other")[:10]
-    filter_quality(*write_pairs(tmp_path / "in", pairs), tmp_path, forward="en-de/base", workers=1)
-    assert [decoded.count(pair) for pair in pairs] == [1] * len(pairs)

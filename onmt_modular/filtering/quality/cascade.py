@@ -15,11 +15,7 @@ from onmt_modular.filtering.quality.classifier import (
     is_doubtful,
     stored_coefficients,
 )
-from onmt_modular.filtering.quality.forced_decoding import (
-    MODEL_FEATURES,
-    ForcedDecoder,
-    MeasurementCache,
-)
+from onmt_modular.filtering.quality.forced_decoding import MODEL_FEATURES, ForcedDecoder
 from onmt_modular.filtering.quality.scoring_model import ScoringModel
 from onmt_modular.filtering.quality.surface_features import SurfaceFeatures
 from onmt_modular.filtering.scores import Reason, Scores, pack_scores
@@ -64,22 +60,22 @@ class Cascade:
         features = [self.surface.of(pair) for pair in pairs]
         scores, reasons = classify(features, stored_coefficients("cheap"))
         by_model = is_doubtful(scores, self.distrusts_surface)
-        measured = [MeasurementCache(decoder) for decoder in self.decoders]
         if doubtful := np.flatnonzero(by_model).tolist():
-            from_models = _mean_features(measured, [pairs[at] for at in doubtful])
+            from_models = self.model_features([pairs[at] for at in doubtful])
             both = [
                 {**features[at], **more} for at, more in zip(doubtful, from_models, strict=True)
             ]
             looks_bad = scores[doubtful] < 0  # then the surface says best what is wrong
             scores[doubtful], faults = classify(both, stored_coefficients("full"))
             reasons[doubtful] = np.where(looks_bad, reasons[doubtful], faults)
-        for each in measured:
-            _mark_mismatches(each, pairs, scores, reasons)
+        for decoder in self.decoders:
+            _mark_mismatches(decoder, pairs, scores, reasons)
         return pack_scores(scores, reasons, by_model)
 
     def model_features(self, pairs: Sequence[Pair]) -> list[Features]:
         """Return each pair's features from forced decoding, averaged over the directions."""
-        return _mean_features([MeasurementCache(decoder) for decoder in self.decoders], pairs)
+        means = np.mean([decoder.features(pairs) for decoder in self.decoders], 0)
+        return [dict(zip(MODEL_FEATURES, row, strict=True)) for row in means]
 
 
 def _calibration_pairs(sample: Sequence[Pair], surface: SurfaceFeatures) -> list[Pair]:
@@ -90,24 +86,18 @@ def _calibration_pairs(sample: Sequence[Pair], surface: SurfaceFeatures) -> list
     return [candidates[at] for at in better[:: math.ceil(len(better) / _CALIBRATION_PAIRS)]]
 
 
-def _mean_features(measured: Sequence[MeasurementCache], pairs: Sequence[Pair]) -> list[Features]:
-    means = np.mean([each.decoder.features(each.measure(pairs)) for each in measured], 0)
-    return [dict(zip(MODEL_FEATURES, row, strict=True)) for row in means]
-
-
 def _mark_mismatches(
-    measured: MeasurementCache,
+    decoder: ForcedDecoder,
     pairs: Sequence[Pair],
     scores: NDArray[np.float64],
     reasons: NDArray[np.uint8],
 ) -> None:
     """Lower, in place, the scores of pairs whose target is hardly likelier for its own source."""
-    min_contrast = measured.decoder.min_contrast
     # A small corpus teaches too little to tell a garbled target from an unrelated one.
     suspects = np.flatnonzero((scores >= 0) | (reasons == Reason.GARBLED))
-    if not min_contrast or not len(suspects):
+    if not decoder.min_contrast or not len(suspects):
         return
-    margins = measured.contrasts([pairs[at] for at in suspects]) - min_contrast
+    margins = decoder.contrasts([pairs[at] for at in suspects]) - decoder.min_contrast
     failed = suspects[margins < 0]
     scores[failed] = np.minimum(scores[failed], margins[margins < 0])
     reasons[failed] = Reason.MISMATCH

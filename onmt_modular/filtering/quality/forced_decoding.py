@@ -78,14 +78,13 @@ class ForcedDecoder:
         sources = [model.oriented(pair)[0] for pair in good[:_CONTRAST_PAIRS]]
         decoys = [*dict.fromkeys(sources), _SPARE_DECOY][:2]
         decoder = cls(model, log_frequencies, unseen, decoys)
-        measured = MeasurementCache(decoder)
-        decoder._calibrate(measured.measure(good))
-        do_match = measured.contrasts(good[:_CONTRAST_PAIRS]).mean() > _CLEAR_CONTRAST
+        decoder._calibrate(decoder.measure(good))
+        do_match = decoder.contrasts(good[:_CONTRAST_PAIRS]).mean() > _CLEAR_CONTRAST
         if is_small or not do_match:
             # Even the better pairs may be bad ones, so the model's own translations set the scale.
             translated = zip(sources, model.translate(sources, beam=1), strict=True)
             own_pairs = [model.oriented(pair) for pair in translated]
-            own_contrast = float(measured.contrasts(own_pairs).mean())
+            own_contrast = float(decoder.contrasts(own_pairs).mean())
             if own_contrast > _CAPABLE_CONTRAST:
                 decoder.min_contrast = _REQUIRED_CONTRAST_SHARE * own_contrast
         if not do_match:
@@ -109,14 +108,24 @@ class ForcedDecoder:
         ]
         return np.reshape(rows, (len(pairs), len(_MEASUREMENTS)))
 
-    def features(self, measurements: Floats) -> Floats:
+    def features(self, pairs: Sequence[Pair]) -> Floats:
         """Return the features for the classifier: [pairs, MODEL_FEATURES]."""
+        measurements = self.measure(pairs)
         means, end = measurements[:, :-1], measurements[:, -1:]
         standard = ((means - self.median) / self.spread).clip(*_STANDARD_SCORE_RANGE)
         very_low = np.minimum(standard[:, :2] + _VERY_LOW_DEVIATIONS, 0)
         return np.hstack([standard, end, very_low])
 
-    def with_decoy(self, pair: Pair) -> Pair:
+    def contrasts(self, pairs: Sequence[Pair]) -> Floats:
+        """Return each pair's likelihood less that with a decoy for its source, in nats a piece.
+
+        The pairs are decoded anew. In int8 a likelihood depends a little on its batch, so reusing
+        those from `features` would change the scores, and needs a new version of them.
+        """
+        with_decoys = [self._with_decoy(pair) for pair in pairs]
+        return self.measure(pairs)[:, 0] - self.measure(with_decoys)[:, 0]
+
+    def _with_decoy(self, pair: Pair) -> Pair:
         """Return the pair with an unrelated text in place of the one that the model reads."""
         source, target = self.model.oriented(pair)
         decoy = self.decoys[1] if source == self.decoys[0] else self.decoys[0]
@@ -145,24 +154,6 @@ class ForcedDecoder:
             uncopied_gains.sum() / (len(uncopied_gains) + _EXTRA_UNCOPIED_PIECES),
             max(end_score, _MIN_LOG_PROBABILITY) if scored == target else 0,
         ]
-
-
-class MeasurementCache:
-    """A decoder's measurements for one shard, so that no pair is decoded twice."""
-
-    def __init__(self, decoder: ForcedDecoder) -> None:
-        self.decoder = decoder
-        self._known: dict[Pair, Floats] = {}
-
-    def measure(self, pairs: Sequence[Pair]) -> Floats:
-        if new := [pair for pair in pairs if pair not in self._known]:
-            self._known.update(zip(new, self.decoder.measure(new), strict=True))
-        return np.reshape([self._known[pair] for pair in pairs], (len(pairs), len(_MEASUREMENTS)))
-
-    def contrasts(self, pairs: Sequence[Pair]) -> Floats:
-        """Return each pair's likelihood less that with a decoy for its source, in nats a piece."""
-        with_decoys = [self.decoder.with_decoy(pair) for pair in pairs]
-        return self.measure(pairs)[:, 0] - self.decoder.measure(with_decoys)[:, 0]
 
 
 def _piece_log_frequencies(
