@@ -29,7 +29,7 @@ from onmt_modular import Translator, filter_domain
 from onmt_modular.engines.batching import sorted_batches
 from onmt_modular.engines.protocol import Hypothesis
 from onmt_modular.export.folder import export_module
-from onmt_modular.filtering.domain import _DomainFilter
+from onmt_modular.filtering.domain.filter import DomainFilter
 from onmt_modular.formats import lines as reader
 from onmt_modular.formats.memories import pair_files
 from onmt_modular.text.languages import Direction
@@ -155,7 +155,7 @@ def test_shards_and_workers_do_not_change_a_filters_output(folder, chance, size,
 
     def outputs(shard, workers):
         with tempfile.TemporaryDirectory() as output:
-            with mock.patch.object(_DomainFilter, "shard_pairs", (shard, shard)):
+            with mock.patch.object(DomainFilter, "shard_pairs", (shard, shard)):
                 filter_domain(*files, output, like_src=like, keep=keep, workers=workers)
             return filter_outputs(Path(output))
 
