@@ -21,7 +21,7 @@ from onmt_modular.formats.lines import Pair, read_pairs
 from onmt_modular.hardware import available_cores, use_huge_pages
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.nn.precision import has_cpu_bf16
+from onmt_modular.nn.precision import Precision, has_cpu_bf16
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.defaults import options_for_new_run
 from onmt_modular.training.trainer import Trainer
@@ -98,7 +98,7 @@ def compare_training(
     shuffled = [examples[first::steps] for first in range(steps)]
     for optim in ("shampoo", "adam"):
         options = options_for_new_run({"train_backbone": True, "optim": optim}, bert_layers=layers)
-        precision = "bf16" if has_cpu_bf16() else "fp32"
+        precision: Precision = "bf16" if has_cpu_bf16() else "fp32"
         model = ModularModel(whole.trained, {}, precision, dropout=0.1, train_backbone=True)
         trainer = Trainer(model, options, None)
         speed = sentences_per_second(partial(our_step, trainer), shuffled)

@@ -59,14 +59,19 @@ class Inputs:
 
     def memory(self, count: int) -> Path:
         unit = '<tu><tuv lang="en"><seg>{}</seg></tuv><tuv lang="de"><seg>{}</seg></tuv></tu>'
-        pairs = (pair for pair in read_pairs(*self.pairs(count)) if "".join(pair).isprintable())
+        source, target = self.pairs(count)
+        pairs = (pair for pair in read_pairs(source, target) if "".join(pair).isprintable())
         with line_writer(self.scratch / "memory.tmx") as writer:
             writer.write(["<tmx>", *(unit.format(*map(escape, pair)) for pair in pairs), "</tmx>"])
         return self.scratch / "memory.tmx"
 
     def training(self, pairs: int, steps: int, language: str = "de", **options: Any) -> Command:
         source, target = map(str, self.pairs(pairs, language))
-        config = {"backbone": "google-t5/t5-small", "src_lang": "en", "tgt_lang": language}
+        config: dict[str, Any] = {
+            "backbone": "google-t5/t5-small",
+            "src_lang": "en",
+            "tgt_lang": language,
+        }
         config |= {"data": {"text": {"path_src": source, "path_tgt": target}}, **options}
         config |= {"train_steps": steps, "save_model": str(self.output)}
         (self.scratch / "run.yaml").write_text(yaml.safe_dump(config))

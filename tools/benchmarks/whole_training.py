@@ -99,7 +99,7 @@ def main(folder: Path, size: str, steps: int, dropout: float) -> None:
         english, german = f"{scratch}/en", f"{scratch}/de"
         pair = {"path_src": german, "path_tgt": english}
         noisy = {"path_src": english, "path_tgt": english}
-        tasks = {
+        tasks: dict[str, tuple[dict[str, Any], dict[str, Any], list[str]]] = {
             "pretraining": ({"path_src": english, "lang": "en"}, noisy, ["word_noise"]),
             "parallel text": (pair, pair, []),
         }

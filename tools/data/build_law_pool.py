@@ -22,7 +22,8 @@ def build_law_pool(data: Path, output: Path) -> None:
     """Write the pool's sides, each pair's corruption and domain, and a clean valid set of law."""
 
     def read(domain: str, split: str = "train") -> list[tuple[str, str]]:
-        return list(read_pairs(*(data / domain / f"{split}.{side}.gz" for side in ("en", "zh"))))
+        folder = data / domain
+        return list(read_pairs(folder / f"{split}.en.gz", folder / f"{split}.zh.gz"))
 
     def write(name: str, sides: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
         for side, lines in zip(sides, zip(*rows, strict=True), strict=True):

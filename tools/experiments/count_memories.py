@@ -131,7 +131,7 @@ def _language(variant: Any) -> str:
 
 def _xliff_pairs(content: bytes) -> tuple[Languages, list[Pair]]:
     is_version_2 = b"xliff:document:2" in content
-    store = (xliff2.Xliff2File if is_version_2 else xliff.xlifffile)(io.BytesIO(content))
+    store: Any = (xliff2.Xliff2File if is_version_2 else xliff.xlifffile)(io.BytesIO(content))
     pairs = []
     for element in (unit.xmlelement for unit in store.units):
         for container in element.findall("{*}segment") or [element]:

@@ -59,9 +59,12 @@ def corpora(data: Path) -> dict[str, tuple[Rows, float]]:
     """Return each corpus's labelled rows, and its weight in the loss."""
 
     def corrupted(folder: str, split: str, language: str, lines: int) -> Rows:
-        files = (data / folder / f"{split}.{side}.gz" for side in ("en", language))
+        source, target = (data / folder / f"{split}.{side}.gz" for side in ("en", language))
         return corrupt(
-            list(read_pairs(*files))[:lines], CORRUPTED_SHARE, seed=1, spaced=language != "zh"
+            list(read_pairs(source, target))[:lines],
+            CORRUPTED_SHARE,
+            seed=1,
+            spaced=language != "zh",
         )
 
     files = (data / f"quality/paracrawl/labelled.{part}.gz" for part in ("en", "de", "label"))
@@ -152,12 +155,14 @@ def store(stages: dict[str, classifier.Coefficients]) -> None:
 
 def cross_validate(labelled: list[Example]) -> None:
     """Print each corpus's AUC and the shares dropped, on held-out folds."""
-    scored = []
+    scored: list[tuple[Example, float, float]] = []
     for fold in range(FOLDS):
         seen = [example for example in labelled if example.line % FOLDS != fold]
         held = [example for example in labelled if example.line % FOLDS == fold and example.full]
         cheap, _ = classifier.classify([example.cheap for example in held], fit(seen, "cheap"))
-        full, _ = classifier.classify([example.full for example in held], fit(seen, "full"))
+        full, _ = classifier.classify(
+            [example.full for example in held if example.full], fit(seen, "full")
+        )
         scored += zip(held, cheap, full, strict=True)
     for name in dict.fromkeys(example.corpus for example, _, _ in scored):
         own = [

@@ -81,13 +81,14 @@ class Dsir:
     def _features(self, lines: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         from data_selection.hashed_ngram_dsir import hash_buckets, wpt
 
-        found, sizes = [], []
+        found: list[int] = []
+        sizes = []
         for line in lines:
             words = wpt.tokenize(line.lower())
             grams = words + list(map(" ".join, pairwise(words)))
             for gram in set(grams).difference(self._hashes):
                 self._hashes[gram] = hash_buckets(gram, 1_000_000)
-            found += map(self._hashes.get, grams)
+            found += map(self._hashes.__getitem__, grams)
             sizes.append(len(grams))
         return np.array(found), np.array(sizes)
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -30,7 +31,7 @@ class FineTuner:
         from peft import LoraConfig, get_peft_model
         from transformers import T5ForConditionalGeneration
 
-        model = T5ForConditionalGeneration.from_pretrained(backbone, dropout_rate=0.0)
+        model: Any = T5ForConditionalGeneration.from_pretrained(backbone, dropout_rate=0.0)
         if lora_targets:
             config = LoraConfig(r=LORA_RANK, task_type="SEQ_2_SEQ_LM", target_modules=lora_targets)
             model = get_peft_model(model, config)
