@@ -209,7 +209,8 @@ def test_training_needs_no_opennmt_unless_the_config_names_a_part_of_it(config, 
                 print(error)
     """
     done = subprocess.run([sys.executable, "-c", program, *configs], capture_output=True, text=True)
-    whole, trans, transform, schedule = done.stdout.splitlines() or [done.stderr]
+    assert done.returncode == 0, done.stderr
+    whole, trans, transform, schedule = done.stdout.splitlines()
     assert whole == trans == "model_step_4.pt"
     assert "'filtertoolong' needs OpenNMT-py, which is not installed" in transform
     assert "'noam' needs OpenNMT-py, which is not installed" in schedule

@@ -8,7 +8,8 @@ from dataclasses import replace
 from onmt_modular.export.cache import backbone_files
 from onmt_modular.export.composing import export_model
 from onmt_modular.storage import refuse_overwriting, without_home
-from onmt_modular.weights import checkpoint
+from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.checkpoint import average as average_checkpoints
 from onmt_modular.weights.exported import QUANTIZATIONS
 from onmt_modular.weights.sharing import shareable
 from onmt_modular.zoo.backbones import published_copy
@@ -27,7 +28,7 @@ def release() -> None:
     if opt.format == "ctranslate2":
         export_model(opt.model, opt.output, quantization=opt.quantization, backbone=opt.backbone)
     else:
-        _write(checkpoint.Checkpoint.load(opt.model), opt.output, [opt.model])
+        _write(Checkpoint.load(opt.model), opt.output, [opt.model])
 
 
 def average() -> None:
@@ -37,10 +38,10 @@ def average() -> None:
     parser.add_argument("-output", "-o", required=True)
     parser.add_argument("-fp32", "-f", action="store_true", help="Weights are always float32")
     opt = parser.parse_args()
-    _write(checkpoint.average(opt.models), opt.output, opt.models)
+    _write(average_checkpoints(opt.models), opt.output, opt.models)
 
 
-def _write(model: checkpoint.Checkpoint, output: str, inputs: Sequence[str]) -> None:
+def _write(model: Checkpoint, output: str, inputs: Sequence[str]) -> None:
     """Save a checkpoint for others. A local backbone keeps its path unless a zoo has a copy."""
     backbone = model.module.backbone
     refuse_overwriting(output, [*inputs, *backbone_files(backbone.name)])

@@ -123,7 +123,9 @@ def _prepare_log_file(log_file: str, chosen: Mapping[str, Any]) -> None:
 
 def _for_training(opt: Any, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Return the typed options, and settle what `onmt_train` looks at before it hands over."""
-    opt.encoder_type = opt.decoder_type = MODEL_TYPE
+    is_alignment = any(map(chosen.get, BERT_NAMES))
+    for name, bert_type in BERT_TYPES.items():
+        setattr(opt, name, bert_type if is_alignment else MODEL_TYPE)
     check_launch_options(chosen, command="-m onmt.bin.train")
     return typed_options(chosen)
 

@@ -29,7 +29,7 @@ def applicable_options(
     `earlier` is the checkpoint that `train_from` names.
     """
     is_new = given.get("backbone") == RANDOM
-    is_alignment = holds_alignment_model(earlier) if earlier else _names_berts(given)
+    is_alignment = holds_alignment_model(earlier) if earlier else names_berts(given)
     if (is_new or is_alignment) and given.get("train_backbone") is False:
         raise ModularError("A new model has to train. Remove `train_backbone: false`.")
     continues_whole = earlier is not None and earlier.whole is not None
@@ -87,7 +87,7 @@ def _names_in_scope(scope: str) -> list[str]:
     return [name for name, declared in TRAINING_OPTIONS.items() if declared.scope == scope]
 
 
-def _names_berts(given: Mapping[str, Any]) -> bool:
+def names_berts(given: Mapping[str, Any]) -> bool:
     """Return whether the config names the three BERTs. Some but not all is refused."""
     named = [name for name in BERT_NAMES if given.get(name)]
     if not named:

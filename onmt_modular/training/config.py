@@ -15,7 +15,12 @@ from onmt_modular.storage import StrPath
 from onmt_modular.training.data_section import OUR_TRANSFORMS, DataSection
 from onmt_modular.training.named_files import check_log_file
 from onmt_modular.training.option import Option
-from onmt_modular.training.option_table import ALL_OPTIONS, BERT_NAMES, RunOptions
+from onmt_modular.training.option_table import (
+    ALL_OPTIONS,
+    BERT_NAMES,
+    FIXED_NEW_MODEL_OPTIONS,
+    RunOptions,
+)
 from onmt_modular.training.stock import LoadStock
 
 Config = StrPath | Mapping[str, Any]
@@ -110,7 +115,8 @@ def _stock_options(others: Mapping[str, Any], section: DataSection) -> dict[str,
         stock = section.stock_for(transform)
         names = stock.transform_options(transform) & others.keys()
         typed |= stock.parse_options(transform, {name: others[name] for name in names})
-    known = {*_KNOWN_OPTIONS, *section.transform_options()}
+    # A fixed option is no use as a hint, and `src_vocab` would be taken for `share_vocab`.
+    known = {*_KNOWN_OPTIONS, *section.transform_options()} - FIXED_NEW_MODEL_OPTIONS.keys()
     for name, value in others.items():
         if name in typed:
             continue

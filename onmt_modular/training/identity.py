@@ -13,6 +13,7 @@ from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.reference import content_hash
 
 NOT_IN_IDENTITY = {name for name, option in ALL_OPTIONS.items() if not option.in_identity}
+NOT_IN_IDENTITY |= {"domain_workers", "quality_workers"}  # a filter keeps the same pairs with any
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import torch
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.training.applicable import names_berts
 from onmt_modular.training.config import typed_options
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.data_section import DataSection
@@ -33,7 +34,7 @@ def start_model(
         start = start_from(
             load_checkpoint(chosen["train_from"]), chosen | {"reset_optim": "all"}, []
         )
-    elif chosen.get("backbone") == RANDOM or "source_bert" in chosen:
+    elif names_berts(chosen) or chosen.get("backbone") == RANDOM:
         section = DataSection(RunOptions.of(chosen), load_stock)
         corpora = [Corpus(files) for files in section.files.values()]
         start = start_fresh(chosen | {"train_backbone": True}, corpora)
