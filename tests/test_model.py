@@ -142,7 +142,10 @@ def test_dropout_acts_where_opennmts_does(backbones, monkeypatch):
     monkeypatch.setattr(functional, "scaled_dot_product_attention", stock_attention)
     ids = [torch.full((1, len(side), 1), 5) for side in (source, target)]
     stock(*ids, torch.tensor([len(source)]))
-    assert ours == theirs and (0.1, inner) in ours
+    # The tiny model's decoder has a feed-forward width of its own.
+    other = len(weights.arrays["decoder.layers.0.feed_forward.inner.weight"])
+    assert [(rate, inner if size == other else size) for rate, size in ours] == theirs
+    assert (0.1, inner) in theirs
 
 
 def test_trans_gradients_are_those_of_a_deeper_t5(backbones):

@@ -249,6 +249,7 @@ def server_config(folder, *entries):
 
 def test_onmt_server_translates_plain_text(models, tmp_path):
     entries = [{"model": str(path)} for path in models.values()] + [{"model": "en-de/base"}]
+    entries.append({"model": str(models["t5"]), "opt": {"backbone": str(tmp_path / "moved")}})
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -274,6 +275,8 @@ def test_onmt_server_translates_plain_text(models, tmp_path):
                 assert [each["tgt"] for each in best] == lines
             ((best,),) = ask("translate", [{"id": 3, "src": "The house is small."}])
             assert best["tgt"] == "Das Haus ist klein." and best["pred_score"] < 0
+            for _ in range(2):
+                assert "moved" in ask("translate", [{"id": 4, "src": "red"}])["error"]
         finally:
             server.terminate()
 

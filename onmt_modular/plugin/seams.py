@@ -52,6 +52,8 @@ def install() -> None:
     _wrap(translation_server, "check_model_config", server.check_model_config)
     _wrap(translation_server.ServerModel, "__init__", server.init_server_model)
     _wrap(translation_server.ServerModel, "parse_opt", server.parse_opt)
+    _wrap(translation_server.ServerModel, "run", server.run)
+    _wrap(translation_server.ServerModel, "unload", server.unload)
     _wrap(translation_server.ServerModel, "maybe_preprocess", server.maybe_preprocess)
     _wrap(onmt.bin.release_model, "main", _release)
     _wrap(onmt.bin.average_models, "main", _average)

@@ -4,7 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from onmt.translate import ServerModelError
+
 from onmt_modular.errors import ModularError
+from onmt_modular.limits import check_lengths
 from onmt_modular.plugin.building import Vocabs
 from onmt_modular.plugin.commands import errors_as_exits
 from onmt_modular.plugin.options import is_modular
@@ -51,6 +54,21 @@ def init_server_model(stock: Any, server_model: Any, *arguments: Any, **named: A
             )
 
 
+def run(stock: Any, server_model: Any, inputs: Any) -> Any:
+    """Answer with the reason why a model cannot load, where stock fails and keeps its lock."""
+    try:
+        return stock(server_model, inputs)
+    except ModularError as error:
+        server_model.loading_lock.set()
+        raise ServerModelError(str(error)) from None
+
+
+def unload(stock: Any, server_model: Any) -> None:
+    """Skip a model that is not loaded, which stock tries to unload after an error."""
+    if server_model.loaded or not is_modular(server_model.opt):
+        stock(server_model)
+
+
 def maybe_preprocess(stock: Any, server_model: Any, request: dict[str, Any]) -> Any:
     """Keep the character U+FFE8 as text, where stock reads it as a word feature and fails."""
     if is_modular(server_model.opt) and request.get("src") is not None:
@@ -67,6 +85,7 @@ def textbatch_to_tensor(
     if not isinstance(vocabs, Vocabs):
         return stock(vocabs, batch, device, is_train)
     texts = {"src_text": [example["src"]["src"] for example in batch]}
+    check_lengths(texts["src_text"])
     has_targets = all(example.get("tgt") for example in batch)
     targets = [example["tgt"]["tgt"] if has_targets else "" for example in batch]
     if has_targets:
