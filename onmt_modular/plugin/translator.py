@@ -44,6 +44,7 @@ class TextTranslator(Translator):
 
     opt: Any
     search: Search
+    out_file: Any
 
     @classmethod
     def build(cls, opt: Any, **named: Any) -> "TextTranslator":
