@@ -13,7 +13,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
@@ -61,7 +60,7 @@ def _uses_fork() -> bool:
 def _threads(function: Callable[[Any], Result], workers: int) -> Iterator[Submit[Result]]:
     pool = ThreadPoolExecutor(workers)
     try:
-        yield partial(pool.submit, function)
+        yield lambda argument: pool.submit(function, argument)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -72,7 +71,7 @@ def _forked_processes(function: Callable[[Any], Result], workers: int) -> Iterat
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(function,))
     try:
-        yield partial(pool.submit, _call_in_worker)
+        yield lambda argument: pool.submit(_call_in_worker, argument)
     except BaseException:
         # Otherwise an error or Ctrl-C would have to wait for the running jobs.
         for worker in set(multiprocessing.active_children()) - other_children:
@@ -96,7 +95,7 @@ def _spawned_processes(function: Callable[[Any], Result], workers: int) -> Itera
             initargs=(function, reader),
         )
         try:
-            yield partial(pool.submit, _call_in_worker)
+            yield lambda argument: pool.submit(_call_in_worker, argument)
         except BaseException:
             pool.shutdown(kill_workers=True)
             raise

@@ -6,6 +6,7 @@ among those counted, so every count is taken less one.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -105,10 +106,9 @@ class Lexicon:
         log_odds = np.log(self._frequencies(1 - side, ids) / self._frequencies(side, ids))
         return float(log_odds.clip(*_WORD_LOG_ODDS_RANGE).mean())
 
-    def _frequencies(self, side: int, ids: Ids) -> NDArray[np.float32]:
+    def _frequencies(self, side: int, ids: Ids) -> NDArray[np.floating[Any]]:
         counts = np.maximum(self._word_counts[side][ids] - 1, 0)
-        frequencies: NDArray[np.float32] = (counts + _WORD_PSEUDOCOUNT) / self._total_words[side]
-        return frequencies
+        return (counts + _WORD_PSEUDOCOUNT) / self._total_words[side]
 
     def _explained(self, side: int, ids: Ids, links: NDArray[np.float32]) -> tuple[float, float]:
         """Return the weighted sum of a side's squared link strengths, and the most it could be."""
