@@ -4,10 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from onmt_modular.training.applicable import accepted_options
-from onmt_modular.training.option_table import BERT_TYPES, MODEL_TYPE
-from onmt_modular.training.transforms import TOKENIZE
-
-__all__ = ["BERT_TYPES", "MODEL_TYPE", "TOKENIZE", "chosen_options", "is_modular"]
 
 
 def is_modular(opt: Any) -> bool:
