@@ -97,7 +97,7 @@ def _mark_mismatches(
     suspects = np.flatnonzero((scores >= 0) | (reasons == Reason.GARBLED))
     if not decoder.min_contrast or not len(suspects):
         return
-    margins = decoder.contrasts([pairs[at] for at in suspects]) - decoder.min_contrast
+    margins = decoder.contrasts([pairs[at] for at in suspects.tolist()]) - decoder.min_contrast
     failed = suspects[margins < 0]
     scores[failed] = np.minimum(scores[failed], margins[margins < 0])
     reasons[failed] = Reason.MISMATCH
