@@ -19,7 +19,11 @@ _COVARIANCE_UPDATE = 0.5  # the weight of a new covariance in its running mean
 _TINY = 1e-30
 
 ADAM_SETTINGS: dict[str, Any] = {"eps": 1e-12, "fused": torch.__version__ >= "2.4" or None}
-_PLAIN_ADAM = ADAM_SETTINGS | {"amsgrad": False, "weight_decay": 0.0, "maximize": False}
+_PLAIN_ADAM: dict[str, Any] = ADAM_SETTINGS | {
+    "amsgrad": False,
+    "weight_decay": 0.0,
+    "maximize": False,
+}
 
 
 class Shampoo:
