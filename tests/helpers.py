@@ -11,7 +11,6 @@ from difflib import SequenceMatcher
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -243,14 +242,6 @@ def kept_pairs(folder):
 
 def filter_outputs(folder):
     return [(folder / name).read_bytes() for name in ("kept.src", "kept.tgt", "scores.tsv")]
-
-
-def translate_with(pipeline, lines, search):
-    """Translate with a function from sources to hypotheses in place of a model."""
-    from onmt_modular.translation.lines import translate_lines
-
-    engine = SimpleNamespace(pipeline=pipeline, search=lambda sources, progress: search(sources))
-    return translate_lines(lines, engine)
 
 
 class ZooServer(ThreadingHTTPServer):

@@ -16,6 +16,7 @@ from helpers import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import sentences_of
 from tiny_models import make_bert
 
 from onmt_modular import Translator, publish
@@ -25,6 +26,7 @@ from onmt_modular.nn.attention import PackedContext
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.normalizing import clean
+from onmt_modular.text.pairs import encode_pair
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.weights.alignment_model import Berts, alignment_model, part_of
 from onmt_modular.weights.checkpoint import Checkpoint
@@ -171,7 +173,7 @@ def test_uncased_berts_without_a_head_still_write_case_and_accents(tmp_path):
     (tmp_path / "tokenizer_config.json").unlink()
     whole = build(dict.fromkeys(REAL, bert))
     pipeline = TextPipeline(tokenizer := whole.tokenizer(DIRECTION), DIRECTION, 512)
-    source, target = pipeline.encode_pair("Red Cät in Москва", "Dog in Москва, Zürich")
+    source, target = encode_pair(pipeline, "Red Cät in Москва", "Dog in Москва, Zürich")
     assert source[:3] == ["[CLS]", "red", "cat"] and target[0] == "Dog"
     assert tokenizer.text(target) == "Dog in X1, Zürich"
     table = whole.trained.arrays["output.weight"]
@@ -181,7 +183,7 @@ def test_uncased_berts_without_a_head_still_write_case_and_accents(tmp_path):
 
 def test_marks_that_the_source_bert_lacks_are_read_not_copied(berts):
     pipeline = TextPipeline(build(berts).tokenizer(DIRECTION), DIRECTION, 512)
-    [segment] = pipeline.segments("„red“ isn’t café\u200cs")
+    [segment] = sentences_of(pipeline, "„red“ isn’t café\u200cs")
     assert not segment.protected.spans and pipeline.tokenizer.source.knows(segment.pieces)
 
 

@@ -1,18 +1,18 @@
-"""Protection, spelling and splitting, on t5-small's real vocabulary and with scripted engines."""
+"""Normalising and sentences, on t5-small's real vocabulary and with scripted engines."""
 
 import unicodedata
 
 import pytest
-from helpers import T5_SMALL, translate_with
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from helpers import T5_SMALL
+from scripted import copied, shown
 
 from onmt_modular import Translator
-from onmt_modular.engines.protocol import Hypothesis
+from onmt_modular.text.inline.parsing import parse_line
+from onmt_modular.text.inline.segment import as_text
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.normalizing import clean
-from onmt_modular.text.protection import Protector
-from onmt_modular.text.splitting import split_sentences
+from onmt_modular.text.pairs import encode_pair
+from onmt_modular.text.sentences import sentence_ends
 from onmt_modular.weights.backbone import Backbone
 
 
@@ -21,96 +21,19 @@ def pipeline():
     return Backbone(T5_SMALL).pipeline(Direction("en", "de"))
 
 
-def copied(pipeline, line):
-    prefix = len(pipeline.tokenizer.settings.source_prefix)
-
-    def engine(sources):
-        assert all(
-            pipeline.tokenizer.source.knows(source) and len(source) <= 256 for source in sources
-        )
-        return [[Hypothesis(source[prefix:-1])] for source in sources]
-
-    return translate_with(pipeline, [line], engine)[0][0].text
-
-
-def answered(pipeline, line, answer):
-    pieces = pipeline.tokenizer.target_pieces(answer) if isinstance(answer, str) else answer
-    return translate_with(pipeline, [line], lambda sources: [[Hypothesis(pieces)]])[0][0].text
-
-
-@pytest.mark.parametrize(
-    ("line", "spans"),
-    [
-        (r"Open {file} in C:\Temp for Señor Dvořák", ["{file}", r"C:\Temp", "Señor Dvořák"]),
-        ("Copy %1 to %2, or %s to %(name)s: %1$d", ["%1", "%2", "%s", "%(name)s", "%1$d"]),
-        ('Press <b>Save</b> or <a href="x y">this</a>.', ["<b>", "</b>", '<a href="x y">', "</a>"]),
-        ("See https://example.org/a?b=c_d.", ["https://example.org/a?b=c_d"]),
-        ("Write to a.b@example.org about /etc/fstab.", ["a.b@example.org", "/etc/fstab"]),
-        ("A literal </s> or <blank> or <unk> stays", ["</s>", "<blank>", "<unk>"]),
-        ("Keep 10⁶ cells at 5 m² when a < b", ["10⁶", "m²", "<"]),
-        ("The word 日本語 and 😀 and ▁ and \uffe8 here", ["日本語", "😀", "▁", "\uffe8"]),
-        ("Use X1 and X11 with {{ name }} and ${HOME}", ["X1", "X11", "{{ name }}", "${HOME}"]),
-        ("An \x1b[32mopen door\x1b[0m", ["\x1b[32m", "\x1b[0m"]),
-        (r"Open C:\Program Files\My App\a.txt now", [r"C:\Program Files\My App\a.txt"]),
-        ("Give <path to file> or <br /> here", ["<", "<br />"]),
-        ("A 5%ige X11 rise of 50% in and/or km/h", []),
-    ],
-)
-def test_spans_are_found_and_come_back(pipeline, line, spans):
-    assert [span.text for span in Protector(pipeline.tokenizer).protect(line).spans] == spans
-    assert copied(pipeline, line) == line
-
-
-PARTS = ["word", " ", " ", ".", ",", "(", "7", "X", "X1", "X2", "%1", "{a}", "<b>", "ñ", "語", "\\"]
-
-
-@settings(derandomize=True, max_examples=500, deadline=None, database=None)
-@given(st.lists(st.sampled_from(PARTS), max_size=14).map("".join))
-def test_any_mix_of_text_and_spans_comes_back(pipeline, line):
-    assert copied(pipeline, line) == " ".join(line.split())
-
-
-@pytest.mark.parametrize(
-    ("answer", "expected"),
-    [
-        ("X2 bekommt X1 jetzt", "{b} bekommt {a} jetzt"),
-        ("Gib X1 sofort weiter", "Gib {a} sofort weiter {b}"),
-        ("X1 X1 und X2 und X3", "{a} und {b} und"),
-        ("", "{a} {b}"),
-    ],
-)
-def test_each_span_comes_back_once_whatever_the_model_does(pipeline, answer, expected):
-    assert answered(pipeline, "Give {a} right now to {b}", answer) == expected
-
-
-def test_a_training_pair_shares_stand_ins_and_holds_no_unknown(pipeline):
-    source, target = pipeline.encode_pair(
-        "Move {a} to {b} for Dvořák", "Ändere {b} für Dvořák zu {a}"
+def test_a_training_pair_shares_placeholders_and_holds_no_unknown(pipeline):
+    source, target = encode_pair(
+        pipeline, "Move <b>{a}</b> to {b} for Dvořák", "&Bring {b} für Dvořák zu <b>{a}</b>"
     )
     assert pipeline.tokenizer.text(source).endswith("Move X1 to X2 for X3")
-    assert pipeline.tokenizer.text(target) == "Aendere X2 für X3 zu X1"
-    assert pipeline.encode_pair("Good day", "日本語") is None
-    assert pipeline.encode_pair("日本語", "Guten Tag") is None
-
-
-@pytest.mark.parametrize(
-    ("line", "answer", "expected"),
-    [
-        ("Change the oil", "Aenderung am Oel", "Änderung am Öl"),
-        ("Mr Oettinger's aerosol", "Oettingers Aerosol", "Oettingers Aerosol"),
-        ("STATEMENT BY ISRAEL, OECD", "ERKLAERUNG ISRAELS, OECD", "ERKLÄRUNG ISRAELS, OECD"),
-        ("Austria", ["▁", "<unk>", "ster", "reich"], "Österreich"),
-        ("Older doctors", ["▁", "<unk>", "ltere", "▁", "<unk>", "rzte"], "Ältere Ärzte"),
-        ("Good", ["▁Gut", "▁", "<unk>", "<extra_id_0>", "<pad>"], "Gut"),
-    ],
-)
-def test_capital_umlauts_that_t5_lacks(pipeline, line, answer, expected):
-    assert answered(pipeline, line, answer) == expected
+    assert pipeline.tokenizer.text(target) == "Bring X2 für X3 zu X1"
+    assert encode_pair(pipeline, "Good day", "日本語") is None
+    assert encode_pair(pipeline, "日本語", "Guten Tag") is None
 
 
 def test_text_that_looks_the_same_is_the_same(pipeline):
-    messy = unicodedata.normalize("NFD", "\ufeff  Grü\u00adße\u00a0aus\tKöln\u200b ")
-    assert pipeline.segments(messy) == pipeline.segments("Grüße aus Köln")
+    messy = unicodedata.normalize("NFD", "\ufeff  Grü\u00adße\u00a0aus  Köln\u200b ")
+    assert shown(pipeline, messy) == ["Grüße aus Köln"]
 
 
 @pytest.mark.parametrize(
@@ -143,6 +66,9 @@ def test_one_endless_word_is_split_too(pipeline):
         ("en", "Tell us of:|• liver disease.|• heart trouble"),
         ("en", "Not if you can't.|Take vitamin D.|Wait 5 s.|Ask John F. Kennedy or B.|Then go."),
         ("en", "It failed.|%s is missing.|{name} has max. %d.|<b>Stop.</b>|<i>Now</i>."),
+        ("de", "Das war 70 n. Chr. in Rom.|- Wirklich?"),
+        ("hi", "यह घर है।|वह बड़ा है।"),
+        ("ar", "هل هو بيت؟|نعم."),
         (
             "de",
             "Ggf. Arzt in der Goethestr. 5 fragen.|Die max. Dosis steht in Artikel 12.|Sie gilt.",
@@ -155,7 +81,14 @@ def test_one_endless_word_is_split_too(pipeline):
     ],
 )
 def test_sentence_ends(language, marked):
-    assert split_sentences(marked.replace("|", " "), [], language) == marked.split("|")
+    segment = parse_line(marked.replace("|", " "))
+    sentences = segment.cut(sentence_ends(segment.text, language))
+    found = [as_text(sentence.parts()).strip() for sentence in sentences]
+    assert list(filter(None, found)) == marked.split("|")
+
+
+def test_segmented_text_is_not_split_again_but_its_cells_stay_apart(pipeline):
+    assert shown(pipeline, "Stop. Go on.\tNow", split=False) == ["Stop. Go on.", "Now"]
 
 
 def test_only_chinese_itself_is_joined_without_a_space():
@@ -165,7 +98,7 @@ def test_only_chinese_itself_is_joined_without_a_space():
 
 def test_a_very_long_sentence_is_cut_at_a_clause(pipeline):
     clauses = [f"the {kind} shall be kept for {'very ' * 50}long;" for kind in ("files", "books")]
-    assert [part.protected.text for part in pipeline.segments(" ".join(clauses))] == clauses
+    assert shown(pipeline, " ".join(clauses)) == clauses
 
 
 def test_each_sentence_of_a_short_line_is_translated():

@@ -18,16 +18,15 @@ from helpers import (
     filter_outputs,
     random_trans,
     sample_pairs,
-    translate_with,
     write_lines,
     write_pairs,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import ScriptedEngine
 
 from onmt_modular import Translator, filter_domain
 from onmt_modular.engines.batching import sorted_batches
-from onmt_modular.engines.protocol import Hypothesis
 from onmt_modular.export.folder import export_module
 from onmt_modular.filtering.domain.filter import DomainFilter
 from onmt_modular.formats import lines as reader
@@ -38,6 +37,7 @@ from onmt_modular.text.tokenizers.segmenters import SentencePiece
 from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.batches import BatchSize, BatchStream
 from onmt_modular.training.corpus import Corpus, CorpusFiles
+from onmt_modular.translation.lines import translate_lines
 from onmt_modular.weights.architecture import Weights, map_tied
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.module import Module
@@ -112,15 +112,13 @@ def pipeline(request, backbones):
 def test_a_model_that_copies_gives_each_line_back_in_its_place(pipeline, lines):
     tokenizer = pipeline.tokenizer
 
-    def copy(sources):
-        texts = (s[len(tokenizer.settings.source_prefix) : -1] for s in sources)
-        return [[Hypothesis(pieces)] for pieces in texts]
-
     def letters(text):  # a tokenizer may rewrite … as three stops, and a cut adds a space
         plain = text.translate(str.maketrans(tokenizer.source.plain_forms))
         return "".join(unicodedata.normalize("NFKD", plain).split())
 
-    found = [n_best[0].text for n_best in translate_with(pipeline, lines, copy)]
+    found = [
+        best.text for (best,) in translate_lines(lines, ScriptedEngine(pipeline), checks=False)
+    ]
     assert list(map(letters, found)) == [letters(clean(line)) for line in lines]
 
 

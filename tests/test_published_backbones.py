@@ -8,11 +8,13 @@ import torch
 import transformers
 from helpers import ROOT, assert_both_translators_agree, lines_of, run, toy_config, write_lines
 from safetensors.torch import load_file
+from scripted import sentences_of
 from tiny_models import make_madlad, make_marian, make_opus
 
 from onmt_modular import ModularError, Translator
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.pairs import encode_pair
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.exported import ExportDescription
 from onmt_modular.weights.trans import initial_trans
@@ -54,19 +56,19 @@ def test_opus_reads_both_sides_as_transformers_reads_their_plain_forms(opus):
         transformers.MarianMTModel.from_pretrained(opus).eval(),
     )
     for text, plain in PLAIN_FORMS.items():
-        source, target = pipeline.encode_pair(text, text)
+        source, target = encode_pair(pipeline, text, text)
         example = pipeline.tokenizer.example(source, target)
         expected = theirs(plain, text_target=plain)
         assert example == (expected.input_ids, [theirs.pad_token_id, *expected.labels])
         assert theirs.unk_token_id not in example[0] + example[1]
-        assert [segment.pieces for segment in pipeline.segments(text)] == [tuple(source)]
+        assert [segment.pieces for segment in sentences_of(pipeline, text)] == [tuple(source)]
     assert_same_logits(backbone, oracle, example)
 
 
 def test_marks_that_the_vocabulary_has_stay_and_others_are_still_carried(opus):
     pipeline = Backbone(opus).pipeline(EN_MG)
-    assert pipeline.tokenizer.text(pipeline.encode_pair("‹red›", "‹red›")[1]) == "‹red›"
-    (segment,) = pipeline.segments("The cat’s 🎉 at https://example.org/a–b")
+    assert pipeline.tokenizer.text(encode_pair(pipeline, "‹red›", "‹red›")[1]) == "‹red›"
+    (segment,) = sentences_of(pipeline, "The cat’s 🎉 at https://example.org/a–b")
     assert [span.text for span in segment.protected.spans] == ["🎉", "https://example.org/a–b"]
 
 

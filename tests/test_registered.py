@@ -28,6 +28,7 @@ from onmt_modular.nn.batch import Batch
 from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import CPU
 from onmt_modular.plugin.model import AlignmentDecoder, BertEncoder
+from onmt_modular.text.pairs import encode_pair
 
 PAIRS = [("red cat", "cat sleeps here"), ("blue dog runs here", "dog"), ("bird", "red bird")]
 SOURCES, TARGETS = map(list, zip(*PAIRS, strict=True))
@@ -114,7 +115,7 @@ def test_stocks_model_and_loss_give_our_loss_and_gradients(
     assert not changes.get("freeze_encoder") or not list(stock.encoder.parameters())
     found = [parameter.grad for parameter in ours.parameters()]
     ours.zero_grad()
-    examples = [pipeline.tokenizer.example(*pipeline.encode_pair(*pair)) for pair in PAIRS]
+    examples = [pipeline.tokenizer.example(*encode_pair(pipeline, *pair)) for pair in PAIRS]
     packed, forced = Batch(examples, CPU), len(pipeline.tokenizer.opening) - 1
     is_free = packed.target_layout.positions()[: len(packed.labels)] >= forced
     states = ours(packed)[is_free]

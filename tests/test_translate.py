@@ -28,6 +28,7 @@ from onmt_modular.engines.ct2 import CTranslate2Engine
 from onmt_modular.export.composing import composed_folder
 from onmt_modular.hardware import available_cores
 from onmt_modular.translation import remote
+from onmt_modular.translation.engine_pool import Settings
 from onmt_modular.zoo.catalog import ZooCatalog
 
 AWKWARD = [
@@ -147,9 +148,7 @@ def test_a_loaded_model_outlives_its_folder(checkpoint, tmp_path):
 
 def test_a_worker_refuses_another_model_of_the_same_name():
     with pytest.raises(ModularError, match="A worker has another en-de/law"):
-        remote._translate(
-            remote._identity("en-de/it", ZooCatalog()), "en-de/law", {"zoos": []}, b"a"
-        )
+        remote._review(remote._identity("en-de/it", ZooCatalog()), "en-de/law", Settings(), b"[]")
 
 
 @engines

@@ -1,6 +1,7 @@
 """Greedy search on the torch model, for validation during training."""
 
 import math
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.engines.batching import HYPOTHESES_PER_BATCH, sorted_batches
-from onmt_modular.engines.protocol import Hypothesis, Progress
+from onmt_modular.engines.protocol import AttentionWeights, Hypothesis, Progress
+from onmt_modular.engines.torch_attention import forced_attention
 from onmt_modular.nn.kv_cache import KVCache
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.workers import Workers
@@ -25,7 +27,7 @@ class GreedyEngine:
         self._workers = Workers(parallel=model.device.type == "cpu")
         tokenizer = pipeline.tokenizer
         banned = list(tokenizer.target.ids(tokenizer.settings.banned))
-        if not pipeline.spelling.reads_unknown:
+        if not pipeline.reads_unknown:
             banned.append(tokenizer.unknown_id)
         self._banned = torch.tensor(banned, dtype=torch.long, device=model.device)
 
@@ -39,6 +41,11 @@ class GreedyEngine:
         if progress:
             progress(1.0)
         return [[hypothesis] for batch in results for hypothesis in batch]
+
+    def attention(
+        self, pairs: Sequence[tuple[Pieces, Sequence[str]]]
+    ) -> Iterator[AttentionWeights]:
+        return forced_attention(self._model, self.pipeline.tokenizer, pairs)
 
     @torch.no_grad()
     def _search_batch(self, sources: list[Pieces]) -> list[Hypothesis]:

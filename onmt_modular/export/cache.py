@@ -19,7 +19,7 @@ from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.index import is_name
 
 # Raise it whenever the same module and backbone would export differently, tokenizer included.
-_EXPORTER_VERSION = 2
+_EXPORTER_VERSION = 3
 _FOLDERS_KEPT = 8
 _KEY_DIGITS = 16
 _FOLDER_NAME = re.compile(f"[0-9a-f]{{{_KEY_DIGITS}}}")

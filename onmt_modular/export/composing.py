@@ -46,8 +46,12 @@ def composed_folder(
     quantization: str = "int8",
     backbone: str | None = None,
     fast: bool = False,
+    is_bare: bool = False,
 ) -> Path:
-    """Return the model's checked folder. If the cache has no usable one, compose it there."""
+    """Return the model's checked folder. If the cache has no usable one, compose it there.
+
+    With `is_bare`, it is that of the model's backbone alone.
+    """
     entry = find_entry(model, catalog)
     if entry:
         parent, key = cache.folder_for_entry(os.fspath(model)), entry.key
@@ -62,13 +66,15 @@ def composed_folder(
     # A backbone that the user names is part of the key, so that it gets checked.
     named = os.path.realpath(backbone) if backbone and os.path.exists(backbone) else backbone
     # CTranslate2 reads a shortlist even if it is not used, so `fast` gets a folder of its own.
-    folder = parent / cache.folder_name(key, quantization, named, fast)
+    folder = parent / cache.folder_name(key, quantization, named, fast, is_bare)
     if not cache.is_usable(folder, catalog):
         with locked_folder(parent):
             if not cache.is_usable(folder, catalog):
                 with scratch_folder(folder) as scratch:
                     draft = scratch / folder.name
-                    used = _export(entry or model, draft, quantization, backbone, catalog, fast)
+                    used = _export(
+                        entry or model, draft, quantization, backbone, catalog, fast, is_bare
+                    )
                     remove_folder(folder)
                     draft.rename(folder)
                 names = [used.reference.name, *map(str, used.subword_paths())]
@@ -120,6 +126,7 @@ def _export(
     backbone_name: str | None,
     catalog: ZooCatalog,
     with_shortlist: bool,
+    is_bare: bool = False,
 ) -> "Backbone":
     """Export a zoo's entry or a checkpoint, and return the backbone that was used."""
     from onmt_modular.export.folder import export_bare_backbone, export_module
@@ -132,13 +139,16 @@ def _export(
     shortlist = None
     if with_shortlist:
         shortlist = with_general_shortlist(entry.shortlist() if entry else None, module, catalog)
-    if entry and entry.implied_by and not is_installed("torch"):
-        module, probes = entry.implied_by.module(), _stored_probes(entry.implied_by)
+    # A bare backbone has no stored probes, but the module that runs on it may have.
+    of_module = entry if is_bare else entry and entry.implied_by
+    if of_module and not is_installed("torch"):
+        module, probes = of_module.module(), _stored_probes(of_module)
         export_bare_backbone(
             module, backbone, output, quantization, probes=probes, shortlist=shortlist
         )
     else:
-        stored = _stored_probes(entry) if entry and not entry.implied_by else None
+        stored = _stored_probes(entry) if entry and not of_module else None
+        module = module.bare() if is_bare else module
         export_module(module, backbone, output, quantization, probes=stored, shortlist=shortlist)
     return backbone
 

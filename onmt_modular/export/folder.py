@@ -2,7 +2,6 @@
 
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -64,7 +63,7 @@ def export_bare_backbone(
     """
     with tempfile.TemporaryDirectory() as scratch:
         export_module(module, backbone, scratch, quantization, probes=probes)
-    _write_folder(replace(module, trans={}), backbone, output, [quantization], None, shortlist)
+    _write_folder(module.bare(), backbone, output, [quantization], None, shortlist)
 
 
 def _write_folder(
@@ -76,8 +75,7 @@ def _write_folder(
     shortlist: Shortlist | None,
 ) -> None:
     """Write and check the model in each of the `formats`, and keep the last."""
-    pipeline = backbone.pipeline(module.direction)
-    tokenizer = pipeline.tokenizer
+    tokenizer = backbone.tokenizer(module.direction)
     weights = with_trans(backbone.weights, module.trans)
     ordered_tokenizer = tokenizer
     if shortlist:
@@ -92,8 +90,15 @@ def _write_folder(
             shortlist.write_vmap(draft / VMAP_FILE, tokenizer)
         for name, content in tokenizer.files.items():
             (draft / name).write_bytes(content)
+        has_fallback = bool(module.trans) and backbone.translates(module.direction)
         description = ExportDescription(
-            module.direction, tokenizer.settings, pipeline.max_positions, formats[-1]
+            module.direction,
+            tokenizer.settings,
+            weights.architecture.max_positions,
+            formats[-1],
+            module.spelling,
+            weights.alignment_layer,
+            module.backbone.sha256 if has_fallback else None,
         )
         description.save(draft)
         write_checksums(draft)

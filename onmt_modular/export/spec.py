@@ -21,6 +21,7 @@ _ACTIVATIONS = {
 
 def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantization: str) -> None:
     """Write CTranslate2's own files: the weights, the config and the vocabularies."""
+    alignment_layer = weights.alignment_layer
     if weights.architecture.kind == "alignment":
         weights = with_full_layers(weights)
     architecture, arrays = weights.architecture, weights.arrays
@@ -34,6 +35,8 @@ def write_model(weights: Weights, tokenizer: Tokenizer, folder: Path, quantizati
         relative_attention_bias=architecture.relative_max_distance is not None,
         ffn_glu=architecture.gated,
         rms_norm=architecture.rms_norm,
+        alignment_layer=alignment_layer,
+        alignment_heads=architecture.heads,
     )
     if quantization.startswith("int"):
         # CTranslate2 quantises in place.

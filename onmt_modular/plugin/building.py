@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pyonmttok
@@ -52,6 +52,8 @@ class TextModel:
 
     model: ModularModel
     pipeline: TextPipeline
+    # Makes the pipeline of a module's bare backbone, if that translates on its own.
+    bare_pipeline: Callable[[], TextPipeline] | None = None
 
     @cached_property
     def vocabs(self) -> Vocabs:
@@ -86,7 +88,11 @@ def load_for_translation(opt: Any, name: str) -> TextModel:
     if opt.precision == "fp16" or (opt.precision == "int8" and not has_onednn(device)):
         raise ModularError(f"`precision: {opt.precision}` is not available here. Use fp32.")
     model = ModularModel(backbone.weights, module.trans, opt.precision or "fp32", device).eval()
-    return TextModel(model, backbone.pipeline(module.direction))
+    pipeline = backbone.pipeline(module.direction, module.spelling)
+    if not (module.trans and backbone.translates(module.direction)):
+        return TextModel(model, pipeline)
+    bare = partial(TextPipeline, pipeline.tokenizer, module.direction, pipeline.max_positions)
+    return TextModel(model, pipeline, cache(bare))
 
 
 def options_set(opt: Namespace, defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import torch
 from onmt_modular.formats.lines import Pair
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.plugin.building import TextModel
+from onmt_modular.text.pairs import unframed_pair
 
 logger = logging.getLogger("onmt")
 
@@ -28,7 +29,7 @@ def gold_scores(text_model: TextModel, pairs: Sequence[Pair]) -> list[GoldScore]
     """Return each pair's score. A pair that exceeds the model's positions scores NaN."""
     pipeline = text_model.pipeline
     tokenizer = pipeline.tokenizer
-    pieces = [pipeline.unframed_pair(source, target) for source, target in pairs]
+    pieces = [unframed_pair(pipeline, source, target) for source, target in pairs]
     examples = [tokenizer.example(tokenizer.framed(source), target) for source, target in pieces]
     sizes = [example_size(example) for example in examples]
     fitting = [index for index, size in enumerate(sizes) if size <= pipeline.max_positions]

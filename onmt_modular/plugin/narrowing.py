@@ -28,7 +28,13 @@ class NarrowedTranslator(Translator):
         if is_large and isinstance(search, BeamSearch) and not self.block_ngram_repeat:
             self._narrow(search, batch["src"].device)
         try:
-            return super()._translate_batch_with_strategy(batch, search)
+            results = super()._translate_batch_with_strategy(batch, search)
+            if isinstance(search, BeamSearch):  # Retries can use all that finished, not only n.
+                results["scores"] = [[each[0] for each in found] for found in search.hypotheses]
+                results["predictions"] = [
+                    [each[1] for each in found] for found in search.hypotheses
+                ]
+            return results
         finally:
             vars(search).pop("advance", None)  # a reference cycle would keep the KV cache alive
 

@@ -31,6 +31,10 @@ Parsed = tuple[argparse.Namespace, list[str]]  # the options, and the arguments 
 StockParse = Callable[[Any], Parsed]  # OpenNMT-py's own parsing, into the given namespace
 Actions = Mapping[str, Any]  # argparse's, by the name of their option
 
+_TRANSLATION_FLAGS = {
+    "no_split": "Do not split lines into sentences.",
+    "no_checks": "Do not check translations, or retry those that fail.",
+}
 _GROUP_TITLE = "onmt-modular"
 _UNSET = object()
 
@@ -93,6 +97,8 @@ def _add_our_options(parser: Any, is_training: bool) -> list[str]:
         for name in ALL_OPTIONS if is_training else ["encoding"]:
             if name not in existing:
                 add_option(group, ALL_OPTIONS[name])
+        for name, text in () if is_training else _TRANSLATION_FLAGS.items():
+            group.add_argument(f"--{name}", f"-{name}", action="store_true", help=text)
     return [action.dest for action in group._group_actions]
 
 

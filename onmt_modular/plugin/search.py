@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any
 
@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.engines.batching import HYPOTHESES_PER_BATCH, sorted_batches
-from onmt_modular.engines.protocol import Hypothesis, Progress
+from onmt_modular.engines.protocol import AttentionWeights, Hypothesis, Progress
+from onmt_modular.engines.torch_attention import forced_attention
 from onmt_modular.nn.workers import Workers
 from onmt_modular.plugin.building import TextModel
 from onmt_modular.plugin.model import ModularDecoder, ModularEncoder, model_options
@@ -50,10 +51,18 @@ class Search:
         results = self._workers.map(self._search_batch, self._batches(sources))
         return [found for batch in results for found in batch]
 
-    def without_module(self) -> "Search":
-        """Return the same search on the bare backbone, with no second copy of the weights."""
+    def attention(
+        self, pairs: Sequence[tuple[Pieces, Sequence[str]]]
+    ) -> Iterator[AttentionWeights]:
+        return forced_attention(self.text_model.model, self.pipeline.tokenizer, pairs)
+
+    def without_module(self) -> "Search | None":
+        """Return the same search on the bare backbone, if that translates, sharing its weights."""
+        if self.text_model.bare_pipeline is None:
+            return None
         bare = copy(self)
-        bare.text_model = TextModel(self.text_model.model.without_module(), self.pipeline)
+        bare.pipeline = self.text_model.bare_pipeline()
+        bare.text_model = TextModel(self.text_model.model.without_module(), bare.pipeline)
         return bare
 
     def _batches(self, sources: list[Pieces]) -> list[list[Pieces]]:
@@ -71,10 +80,16 @@ class Search:
             "src": pad_sequence(ids, batch_first=True)[:, :, None].to(self._device),
             "srclen": torch.tensor([len(source) for source in sources], device=self._device),
         }
+
+        def pieces_of(found: Tensor) -> list[str]:
+            return [
+                tokenizer.vocabulary[index] for index in found.tolist() if index != tokenizer.end_id
+            ]
+
         results = self._translator(sources[0]).translate_batch(batch, attn_debug=False)
         return [
             [
-                Hypothesis([tokenizer.vocabulary[index] for index in found.tolist()], float(score))
+                Hypothesis(pieces_of(found), float(score))
                 for found, score in zip(predictions, scores, strict=True)
             ]
             for predictions, scores in zip(results["predictions"], results["scores"], strict=True)
@@ -98,7 +113,7 @@ class Search:
         # OpenNMT-py looks these up under its own spellings.
         stock._tgt_eos_idx = tokenizer.end_id
         stock._tgt_unk_idx = tokenizer.unknown_id
-        stock.ban_unk_token = self._opt.ban_unk_token or not self.pipeline.spelling.reads_unknown
+        stock.ban_unk_token = self._opt.ban_unk_token or not self.pipeline.reads_unknown
         stock.min_length = self._chosen.get("min_length", 1)  # as in CTranslate2
         stock.max_length_ratio = self._chosen.get("max_length_ratio", 0)
         limit = self._chosen.get("max_length") or self.pipeline.output_limit(longest)

@@ -11,6 +11,7 @@ from onmt_modular.limits import check_lengths
 from onmt_modular.plugin.building import Vocabs
 from onmt_modular.plugin.commands import errors_as_exits
 from onmt_modular.plugin.options import is_modular
+from onmt_modular.text.pairs import unframed_pair
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.index import is_name
 
@@ -92,7 +93,7 @@ def textbatch_to_tensor(
         texts["tgt_text"] = targets
     examples = []
     for pair in zip(texts["src_text"], targets, strict=True):
-        source, target = vocabs.pipeline.unframed_pair(*pair)
+        source, target = unframed_pair(vocabs.pipeline, *pair)
         source = vocabs.pipeline.tokenizer.framed(source)
         stock_target = {"tgt": " ".join(target)} if has_targets else None
         examples.append({"src": {"src": " ".join(source)}, "tgt": stock_target})

@@ -60,7 +60,7 @@ class ModularEngine(InferenceEnginePY):
         `onmt_translate` has no use for them, so there none are kept and memory stays flat.
         """
         started = time.perf_counter()
-        count = 0
+        count = flagged = 0
         kept: list[list[Translation]] = []
         gold: list[float] = []
         with errors_as_exits(_COMMAND):
@@ -72,6 +72,7 @@ class ModularEngine(InferenceEnginePY):
                         gold += [each.score for each in self.translator.score(sources, targets)]
                     for index, n_best in enumerate(results):
                         count += 1
+                        flagged += bool(n_best[0].problems)
                         output.write(self.translator.output_lines(n_best))
                         if self.opt.verbose:
                             _log_translation(count, sources[index], n_best[0])
@@ -81,7 +82,8 @@ class ModularEngine(InferenceEnginePY):
                         kept += results
         if self.opt.tgt:
             self.translator.report_gold(gold)
-        logger.info(f"Translated {count:,} lines in {time.perf_counter() - started:.1f} s.")
+        seconds = time.perf_counter() - started
+        logger.info(f"Translated {count:,} lines in {seconds:.1f} s; {flagged:,} flagged.")
         return as_stock_results(kept)
 
     def score_list(self, src: Sequence[str], tgt: Sequence[str] | None = None) -> list[GoldScore]:
@@ -121,6 +123,8 @@ def _tune_process() -> None:
 
 def _log_translation(number: int, source: str, best: Translation) -> None:
     logger.info(f"SENT {number}: {source}\nPRED {number}: {best.text}")
+    for problem in best.problems:
+        logger.info(f"FLAG {number}: {problem}")
 
 
 def _log_gold(number: int, target: str, score: float) -> None:

@@ -34,6 +34,7 @@ _ACCEPTED = set(
     beam_size n_best with_score ratio length_penalty alpha min_length max_length max_length_ratio
     ban_unk_token replace_unk random_sampling_topk random_sampling_topp random_sampling_temp
     block_ngram_repeat ignore_when_blocking verbose report_time log_file log_file_level profile
+    no_checks no_split
     """.split()  # noqa: SIM905
 )
 _IMPLIED = {"transforms": [TOKENIZE], "world_size": 1, "data_type": "text"}
@@ -60,7 +61,14 @@ class TextTranslator(Translator):
     def translate(self, lines: Sequence[str]) -> list[list[Translation]]:
         """Return the n best translations of each line."""
         _check_lines(lines)
-        return translate_lines(lines, self.search, self.n_best)
+        return translate_lines(
+            lines,
+            self.search,
+            self.n_best,
+            fallback=self.search.without_module,
+            checks=not getattr(self.opt, "no_checks", False),
+            split=not getattr(self.opt, "no_split", False),
+        )
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[GoldScore]:
         """Return the log-probability of each target, given its source."""

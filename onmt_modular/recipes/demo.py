@@ -1,7 +1,7 @@
 """Filter, train, export and translate on the embedded sample, beside the bare backbone."""
 
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from sacrebleu.metrics import BLEU
@@ -57,7 +57,7 @@ def run_demo(backbone: str = "google-t5/t5-small", steps: int = 100) -> DemoResu
         kept = list(read_lines(filtered.source))
         checkpoint = _train(folder, filtered, backbone, steps)
         bare = folder / "bare.pt"
-        Checkpoint(replace(Checkpoint.load(checkpoint).module, trans={})).save(bare)
+        Checkpoint(Checkpoint.load(checkpoint).module.bare()).save(bare)
         sources = list(read_lines(SAMPLE / "test.en"))
         before = _export_and_translate(bare, sources)
         after = _export_and_translate(checkpoint, sources)

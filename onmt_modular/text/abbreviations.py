@@ -47,6 +47,8 @@ def goes_on(text: str, start: int, stop: int, following: str, language: str | No
         return True
     if ends_in(_ABBREVIATION) or (is_number and ends_in(_BEFORE_A_NUMBER)):
         return True
+    if following == "Chr":  # v. Chr., n. Chr.
+        return True
     if _is_opener(following):
         return False
     if language in (None, "de") and ends_in(_GERMAN_ABBREVIATION):

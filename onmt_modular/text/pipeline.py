@@ -1,106 +1,182 @@
-"""Users' text to model pieces and back: one path for training and for both engines."""
+"""Users' text to model pieces and back: one path for training and for every engine."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
+from onmt_modular.text.casing import Capitals, Truecaser
+from onmt_modular.text.checks import Checker, Problem
+from onmt_modular.text.inline.arguments import unnumbered, without_invented_codes
+from onmt_modular.text.inline.masking import PLACEHOLDER, Finder, ForeignWords, Masked, mask
+from onmt_modular.text.inline.restoring import (
+    placeholder_counts,
+    plain_text,
+    restore,
+    with_each_placeholder_once,
+)
+from onmt_modular.text.inline.segment import Part, Segment, as_text
+from onmt_modular.text.inline.spans import Attention
 from onmt_modular.text.languages import Direction, base_language
-from onmt_modular.text.normalizing import clean
-from onmt_modular.text.protection import Protected, Protector
-from onmt_modular.text.scripts import CJK
+from onmt_modular.text.no_break_spaces import with_no_break_spaces
+from onmt_modular.text.number_formats import NumberFormats
 from onmt_modular.text.spelling import Spelling
-from onmt_modular.text.splitting import split_in_two, split_sentences
-from onmt_modular.text.tokenizers.tokenizer import Tokenizer
+from onmt_modular.text.tokenizers.tokenizer import Side, Tokenizer
+from onmt_modular.text.word_lists import word_list
 
 Pieces = tuple[str, ...]
 
+_SPARE_OUTPUT_PIECES = 32
 
-_LONGEST_SEGMENT = 256
-# Models leave out parts of a sentence above both. One with small pieces is used to more of them.
-_SAFE_PIECES, _SAFE_CHARACTERS = 96, 200
-_UNSPACED = re.compile(f"[{CJK}]")
+
+@dataclass(frozen=True, eq=False)
+class Sentence:
+    """A stretch of a segment that a model translates in one piece."""
+
+    segment: Segment
+    masked: Masked
+    capitals: Capitals
+    pieces: Pieces  # the encoder's whole input
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.masked.spans or self.capitals.runs)
+
+    @cached_property
+    def plain(self) -> str:
+        """The text as the checks read it."""
+        return plain_text(self.masked, self.masked.text)
 
 
 @dataclass(frozen=True)
-class Segment:
-    """A stretch of a line that is translated in one piece; without pieces, it is copied."""
+class Decoded:
+    """What a model wrote for a sentence, repaired so that it has each placeholder once."""
 
-    protected: Protected
-    pieces: Pieces | None
+    pieces: Sequence[str]
+    text: str
+    repairs: list[Problem]
+    reorders_arguments: bool
+    is_empty: bool  # whether it has no words of its own
 
 
 class TextPipeline:
-    def __init__(self, tokenizer: Tokenizer, direction: Direction, max_positions: int) -> None:
-        self.tokenizer = tokenizer
-        self.max_positions = max_positions
-        self._protector = Protector(tokenizer)
-        self._source_language = base_language(direction.source)
-        self.spelling = Spelling(tokenizer, target_language := base_language(direction.target))
-        self._writes_spaces = target_language not in ("zh", "ja")
-        self._longest = min(_LONGEST_SEGMENT, max_positions // 2)
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        direction: Direction,
+        max_positions: int,
+        spelling: Spelling | None = None,
+    ) -> None:
+        self.tokenizer, self.direction, self.max_positions = tokenizer, direction, max_positions
+        self.spelling = spelling or Spelling.of_untaught(tokenizer, direction)
+        self.checker = Checker(direction)
+        source_list, target_list = (
+            word_list(base_language(code)) for code in (direction.source, direction.target)
+        )
+        self.foreign_words = ForeignWords(tokenizer.source, self.spelling.source.letters)
+        self._number_formats = NumberFormats(source_list, target_list)
+        self._truecase = Truecaser(tokenizer.source, source_list)
+        self.truecase_target = Truecaser(tokenizer.target, target_list)
 
-    def segments(self, line: str) -> list[Segment]:
-        """One for each sentence: given several at once, models often leave some out."""
-        text = clean(line)
-        if len(sentences := split_sentences(text, [], self._source_language)) > 1:
-            sentences = split_sentences(text, self._protector.find(text), self._source_language)
-        return [segment for sentence in sentences for segment in self._fitting(sentence)]
+    @property
+    def reads_unknown(self) -> bool:
+        """Whether the unknown token stands for a letter. If not, engines must not write it."""
+        return bool(self.spelling.target.letters)
 
     def output_limit(self, source: Sequence[str]) -> int:
-        """More pieces than any real translation has; it only stops a model that loops."""
-        return min(2 * len(source) + 32, self.max_positions - len(self.tokenizer.opening))
+        """Return more pieces than any real translation has. It only stops a model that loops."""
+        room = self.max_positions - len(self.tokenizer.opening)
+        return min(2 * len(source) + _SPARE_OUTPUT_PIECES, room)
 
-    def encode_pair(self, source: str, target: str) -> tuple[list[str], list[str]] | None:
-        """A training pair as pieces, or None if the vocabulary cannot spell a side."""
-        protected, pieces = self._pair(source, target)
-        if not (protected.has_words() and self.tokenizer.target.knows(pieces)):
-            return None
-        return self.tokenizer.source_pieces(protected.text), pieces
+    def encode(self, segment: Segment, masks_numbers: bool = False) -> Sentence:
+        """Make a trimmed segment into what the model reads."""
+        finders: list[Finder] = [self.foreign_words]
+        if masks_numbers:
+            finders.append(self._number_formats.find)
+        masked = mask(segment, finders)
+        masked.text, capitals = self._truecase(masked.text)
+        spelt = self.spelling.encode_source(masked.text, self.tokenizer.source)
+        pieces = _with_unknown(self.tokenizer.source_pieces(spelt), self.tokenizer.source)
+        return Sentence(segment, masked, capitals, tuple(pieces))
 
-    def unframed_pair(self, source: str, target: str) -> tuple[list[str], list[str]]:
-        """Any pair as pieces, known or not, with nothing round the source."""
-        protected, pieces = self._pair(source, target)
-        return self.tokenizer.source.segmenter.split(protected.text), pieces
+    def decode(self, sentence: Sentence, pieces: Sequence[str]) -> Decoded:
+        """Turn a model's pieces into masked text."""
+        masked = sentence.masked
+        # Engines limit a whole batch, but a line's result must not depend on its batch.
+        pieces = pieces[: self.output_limit(sentence.pieces)]
+        written = self.spelling.decode_target(self.tokenizer.text(pieces), masked.text)
+        repairs = []
+        if (text := without_invented_codes(written)) != written:
+            repairs.append(Problem("code", "the model wrote a code of its own"))
+        counts = placeholder_counts(masked, text)
+        for number, placeholder in enumerate(masked.placeholders, 1):
+            if not counts[number]:
+                lost = as_text([placeholder.part])
+                repairs.append(Problem("code", f"{lost} was lost and put back", lost, lost))
+        if counts.total() > len(counts) or max(counts, default=0) > len(masked.placeholders):
+            repairs.append(Problem("code", "the model repeated a placeholder"))
+        is_empty = not any(map(str.isalnum, PLACEHOLDER.sub("", text) if counts else text))
+        text = with_each_placeholder_once(masked, text)
+        return Decoded(pieces, text, repairs, _reorders_arguments(masked, text), is_empty)
 
-    def _pair(self, source: str, target: str) -> tuple[Protected, list[str]]:
-        protected = self._protector.protect(clean(source))
-        reference = self._protector.protect_target(clean(target), protected)
-        return protected, self.tokenizer.target_pieces(self.spelling.for_model(reference))
+    def problems(self, source: Sentence, sentence: Sentence, decoded: Decoded) -> list[Problem]:
+        """Check the translation of `sentence`, which is `source` or the same with more masked."""
+        translation = plain_text(sentence.masked, decoded.text)
+        return self.checker.problems(source.plain, translation) + decoded.repairs
 
-    def _segment(self, text: str) -> Segment:
-        protected = self._protector.protect(text)
-        if not protected.has_words():
-            return Segment(protected, None)
-        return Segment(protected, tuple(self.tokenizer.source_pieces(protected.text)))
+    def restore(
+        self,
+        sentence: Sentence,
+        decoded: Decoded,
+        weights: Sequence[Sequence[float]] | None = None,
+    ) -> list[Part]:
+        """Give decoded text its codes and capitals, and the target's spaces and number formats.
 
-    def _fitting(self, text: str) -> Iterator[Segment]:
-        segment = self._segment(text)
-        size = len(segment.pieces or ())
-        fits = size <= self._longest and (size <= _SAFE_PIECES or len(text) <= _SAFE_CHARACTERS)
-        halves = [text] if fits else split_in_two(text, self._protector.find(text))
-        if len(halves) == 1:
-            yield segment
-        else:
-            for half in halves:
-                yield from self._fitting(half)
+        `weights` are the attention from each decoded piece to each of the sentence's pieces.
+        """
+        original = sentence.segment.text
+        text = decoded.text
+        if "…" in original and "..." not in original:  # Tokenizers read the one as the other.
+            text = text.replace("...", "…")
+        text = with_no_break_spaces(text, self.spelling.no_break_spaces, original)
+        attention = None if weights is None else self._attention(sentence, decoded.pieces, weights)
+        parts = restore(sentence.masked, sentence.capitals, text, attention)
+        return [
+            self._number_formats.localize(part, original) if isinstance(part, str) else part
+            for part in parts
+        ]
 
-    def join(
-        self, segments: list[Segment], found: Mapping[Pieces, Sequence[Any]], rank: int
-    ) -> tuple[str, float]:
-        texts, scores = list[str](), []
-        for segment in segments:
-            text = segment.protected.text
-            if segment.pieces:
-                hypotheses = found[segment.pieces]
-                chosen = hypotheses[min(rank, len(hypotheses) - 1)]
-                # Engines limit a whole batch; a line's result must not depend on its batch.
-                written = self.tokenizer.text(chosen.pieces[: self.output_limit(segment.pieces)])
-                text = self.spelling.for_people(written, source=text)
-                scores.append(chosen.score)
-            if text := segment.protected.restore(text):
-                texts.append(self._gap(texts[-1], text) + text if texts else text)
-        return "".join(texts), sum(scores) / max(1, len(scores))
+    def own_pieces(self, sentence: Sentence) -> slice:
+        """Return where a sentence's own pieces are, between a task prefix and the end token."""
+        end = len(sentence.pieces) - len(self.tokenizer.source_suffix)
+        return slice(len(self.tokenizer.settings.source_prefix), end)
 
-    def _gap(self, before: str, after: str) -> str:
-        return " " if self._writes_spaces or not _UNSPACED.search(before[-1] + after[0]) else ""
+    def _attention(
+        self, sentence: Sentence, pieces: Sequence[str], weights: Sequence[Sequence[float]]
+    ) -> Attention:
+        inside = self.own_pieces(sentence)
+        return Attention(
+            [row[inside] for row in weights],
+            _lengths(sentence.pieces[inside], self.tokenizer.source),
+            _lengths(pieces, self.tokenizer.target),
+        )
+
+
+def _with_unknown(pieces: Sequence[str], side: Side) -> list[str]:
+    unknown = side.vocabulary[side.unknown_id]
+    return [piece if piece in side.index else unknown for piece in pieces]
+
+
+def _lengths(pieces: Sequence[str], side: Side) -> list[int]:
+    """Return how many characters other than spaces each piece writes."""
+    return [
+        1 if side.ids([piece]) == [side.unknown_id] else len(side.segmenter.join([piece]).strip())
+        for piece in pieces
+    ]
+
+
+def _reorders_arguments(masked: Masked, text: str) -> bool:
+    if len(masked.placeholders) < 2:
+        return False
+    wanted = [each.part for each in masked.placeholders]
+    found = [wanted[int(number) - 1] for number in PLACEHOLDER.findall(text)]
+    return unnumbered(found) != unnumbered(wanted)

@@ -98,6 +98,9 @@ class _Launcher:
                 destination.has_history = True
             del saved  # a whole model's checkpoint is large
 
+            start = start.with_spelling(
+                corpora, is_trained=bool(start.step or self._run.train_from)
+            )
             model = build_model(start, device)
             run = Run(start, model, self._data(start, model, corpora), destination)
             history = run.train(self._schedule(start.options, model), self._tensorboard_writer())
@@ -172,7 +175,7 @@ class _Launcher:
 
     def _data(self, start: Start, model: ModularModel, corpora: list[Corpus]) -> Data:
         directions = {corpus.files.name: start.direction_of(corpus) for corpus in corpora}
-        pipeline_for = cache(start.backbone.pipeline)
+        pipeline_for = cache(start.pipeline)
         prepare = Preparation(self._section, self._chosen, directions, pipeline_for)
         valid = next((corpus for corpus in corpora if corpus.files.name == VALID), None)
         validation = None

@@ -40,6 +40,7 @@ class RunOptions:
         "warning", "What to do about pairs with an empty side."
     )
     skip_language_check: bool = option(False, "Train on text in any language.", in_identity=False)
+    skip_pair_checks: bool = option(False, "Train on pairs whose numbers, dates or codes differ.")
     save_model: str = option(
         "model", "Checkpoints are saved as SAVE_MODEL_step_N.pt.", in_identity=False
     )

@@ -9,6 +9,7 @@ from onmt_modular.formats.lines import Pair
 from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.training.corpus import VALID
 from onmt_modular.training.data_section import DataSection
 from onmt_modular.training.transforms import (
     NOISE,
@@ -58,6 +59,10 @@ class Preparation:
             if reason == TOKENIZE and len(rows) < len(before) and corpus not in self._reported:
                 reason = describe_unspellable(pipeline, _skipped_pairs(before, rows))
             skipped[reason] += len(before) - len(rows)
+        for row in rows:
+            if row.get("problems"):
+                skipped[f"{row['problems'][0].kind}s that differ"] += 1
+        rows = [row for row in rows if not row.get("problems")]
         examples = [pipeline.tokenizer.example(row["src"], row["tgt"]) for row in rows]
         kept = [each for each in examples if example_size(each) <= pipeline.max_positions]
         skipped[f"over {pipeline.max_positions} pieces"] += len(examples) - len(kept)
@@ -66,7 +71,8 @@ class Preparation:
 
     def _transform(self, name: str, corpus: str, settings: Mapping[str, Any]) -> Transform:
         if name == TOKENIZE:
-            return tokenize_transform(self._pipelines[corpus])
+            is_exempt = corpus == VALID or settings.get("lang") or settings.get("skip_pair_checks")
+            return tokenize_transform(self._pipelines[corpus], checks=not is_exempt)
         if name == NOISE:
             return noise_transform(settings)
         return self._section.stock_for(name).transform(name, corpus, settings)

@@ -10,6 +10,8 @@ from typing import Any
 
 from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.text.spelling import Spelling
 from onmt_modular.training.applicable import holds_alignment_model
 from onmt_modular.training.corpus import Corpus, for_training
 from onmt_modular.training.defaults import options_for_new_run, with_chosen
@@ -30,6 +32,7 @@ from onmt_modular.zoo.catalog import ZooCatalog
 logger = logging.getLogger("onmt")
 
 _ORIGIN_OPTIONS = {*NEW_MODEL_OPTIONS, *BERT_OPTIONS}
+_SPELLING_PAIRS = 100_000  # at most, to learn a module's spelling from
 # A new direction needs depth, and must also learn to avoid the tokens of the old one.
 _NEW_DIRECTION = {"trans_layers": 3, "full_softmax": True}
 
@@ -51,6 +54,27 @@ class Start:
         """Return the module's direction or, for text to denoise, its language into itself."""
         language = corpus.files.language
         return Direction(language, language) if language else self.module.direction
+
+    def pipeline(self, direction: Direction) -> TextPipeline:
+        """Return the text handling of a direction, with the module's spelling for its own."""
+        is_own = direction == self.module.direction
+        return self.backbone.pipeline(direction, self.module.spelling if is_own else None)
+
+    def with_spelling(self, corpora: Sequence[Corpus], is_trained: bool) -> "Start":
+        """Learn the letters that the vocabulary lacks, unless the module has done so before."""
+        parallel = [corpus for corpus in for_training(corpora) if not corpus.files.language]
+        if self.module.spelling or not parallel:
+            return self
+        direction = self.module.direction
+        tokenizer = self.backbone.tokenizer(direction)
+        pairs = (
+            corpus[index]
+            for corpus in parallel
+            for index in range(0, len(corpus), 1 + len(corpus) * len(parallel) // _SPELLING_PAIRS)
+        )
+        writes_digraphs = is_trained and Spelling.of_untaught(tokenizer, direction).writes_digraphs
+        spelling = Spelling.learn(tokenizer, direction, pairs, writes_digraphs)
+        return replace(self, module=replace(self.module, spelling=spelling))
 
 
 def start_fresh(chosen: Mapping[str, Any], corpora: Sequence[Corpus]) -> Start:
@@ -90,7 +114,8 @@ def start_from(earlier: Checkpoint, chosen: Mapping[str, Any], corpora: Sequence
         _refuse_changes(chosen, fixed if is_anew else fixed | languages)
         task = Task.of({**languages, **chosen}, corpora)
         backbone = backbone_of(earlier, ZooCatalog())
-        module = replace(module, direction=task.direction)
+        if task.direction != module.direction:
+            module = replace(module, direction=task.direction, spelling=None)
         whole = task.whole(backbone)
     else:
         trained_with = earlier.record.get("options", {})

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onmt_modular.text.noise import WordNoise
+from onmt_modular.text.pairs import EncodedPair
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.training.option_table import NOISE_OPTIONS
 
@@ -25,15 +26,19 @@ class Transform:
     apply: Callable[[list[Row]], list[Row]]
 
 
-def tokenize_row(pipeline: TextPipeline, row: Row) -> Row | None:
-    """Return the row as pieces, or None if the vocabulary cannot spell it."""
-    pair = pipeline.encode_pair(" ".join(row["src"]), " ".join(row["tgt"]))
-    if pair is None:
+def tokenize_row(pipeline: TextPipeline, row: Row, checks: bool = False) -> Row | None:
+    """Return the row as pieces, or None if the vocabulary cannot spell it.
+
+    With `checks`, its `problems` say what a model must not learn from it.
+    """
+    pair = EncodedPair(pipeline, " ".join(row["src"]), " ".join(row["tgt"]))
+    if not pair.is_spelt():
         return None
     tokenizer = pipeline.tokenizer
     # How many pieces at each end of the source are the model's own, which noise must leave.
     frame = (len(tokenizer.settings.source_prefix), len(tokenizer.source_suffix))
-    return {**row, "src": pair[0], "tgt": pair[1], "frame": frame}
+    problems = pair.problems() if checks else []
+    return {**row, "src": pair.source, "tgt": pair.target, "frame": frame, "problems": problems}
 
 
 def add_noise(noise: WordNoise, row: Row) -> Row:
@@ -50,9 +55,9 @@ def word_noise(settings: Mapping[str, Any]) -> WordNoise:
     return WordNoise(**{name: NOISE_OPTIONS[name].convert(settings[name]) for name in given})
 
 
-def tokenize_transform(pipeline: TextPipeline) -> Transform:
+def tokenize_transform(pipeline: TextPipeline, checks: bool) -> Transform:
     def apply(rows: list[Row]) -> list[Row]:
-        tokenized = (tokenize_row(pipeline, row) for row in rows)
+        tokenized = (tokenize_row(pipeline, row, checks) for row in rows)
         return [row for row in tokenized if row is not None]
 
     return Transform(TOKENIZE, apply)

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from functools import cache
 
 from onmt_modular.formats.lines import Pair
+from onmt_modular.text.pairs import unframed_pair
 from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.text.tokenizers.tokenizer import UNKNOWN_MARK
 
 _CHARACTERS_SHOWN = 5
 
@@ -19,8 +21,9 @@ def describe_unspellable(pipeline: TextPipeline, skipped: Iterable[Pair]) -> str
     counts = Counter[str]()  # of pairs, by a character that the vocabulary lacks
     wordless = 0
     for source, target in skipped:
-        pieces = pipeline.unframed_pair(source, target)[1]
+        pieces = unframed_pair(pipeline, source, target)[1]
         unknown = "".join(piece for piece in pieces if not tokenizer.target.knows([piece]))
+        unknown = pipeline.spelling.target.marked(unknown).replace(UNKNOWN_MARK, "")
         if unknown:
             # Some segmenters keep an unknown piece's text, and others put a token in its place.
             lacking = [each for each in unknown if target_reading(each) is None]

@@ -42,4 +42,4 @@ def start_model(
         start = start_fresh(chosen, [])
     else:
         raise ModularError("Set `backbone`, `train_from` or the three BERTs.")
-    return build_model(start, device), start.backbone.pipeline(start.module.direction)
+    return build_model(start, device), start.pipeline(start.module.direction)

@@ -52,7 +52,9 @@ class Validation:
         if self._metrics:
             sources = [source for source, _ in self._pairs]
             references = [target for _, target in self._pairs]
-            translations = [n_best[0].text for n_best in translate_lines(sources, self._engine)]
+            # Without retries, so that the score shows what the model itself has learnt.
+            found = translate_lines(sources, self._engine, checks=False)
+            translations = [best.text for (best,) in found]
             for name, metric in self._metrics.items():
                 scores[name] = metric.corpus_score(translations, [references]).score
         return scores

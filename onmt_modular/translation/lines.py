@@ -1,31 +1,63 @@
-"""Translate lines of text with any engine."""
+"""Translate lines of text with any engine. Every interface comes through here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onmt_modular.engines.protocol import Engine, Progress
+from onmt_modular.text.checks import Problem
+from onmt_modular.text.inline.parsing import parse_line
+from onmt_modular.text.inline.segment import as_text
+from onmt_modular.text.line_plan import LinePlan
+from onmt_modular.text.pipeline import Sentence
+from onmt_modular.translation.retries import Candidate, Fallback, best_candidates
 
 
 @dataclass(frozen=True)
 class Translation:
+    """A translated line, and the candidate that was chosen for each of its sentences."""
+
     text: str
-    score: float
+    candidates: Sequence[Candidate]
+
+    @property
+    def score(self) -> float:
+        """The mean of the scores that the search gave its sentences."""
+        return sum(each.hypothesis.score for each in self.candidates) / max(1, len(self.candidates))
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return tuple(dict.fromkeys(p for each in self.candidates for p in each.problems))
 
 
 def translate_lines(
-    lines: Sequence[str], engine: Engine, n_best: int = 1, progress: Progress | None = None
+    lines: Sequence[str],
+    engine: Engine,
+    n_best: int = 1,
+    progress: Progress | None = None,
+    *,
+    fallback: Fallback = lambda: None,
+    checks: bool = True,
+    split: bool = True,
 ) -> list[list[Translation]]:
-    """Return the `n_best` translations of each line, in order. Repeats are translated once."""
-    pipeline = engine.pipeline
-    segmented = {line: pipeline.segments(line) for line in dict.fromkeys(lines)}
-    distinct = dict.fromkeys(
-        segment.pieces for line in segmented.values() for segment in line if segment.pieces
-    )
-    sources = sorted(distinct, key=len, reverse=True)
-    by_lines = progress and (lambda share: progress(share * len(lines)))
-    found = dict(zip(sources, engine.search(sources, by_lines) if sources else [], strict=True))
+    """Return the `n_best` translations of each line, in order. Repeats are translated once.
+
+    `progress` is told how many more lines are done. With `split`, a line is translated sentence
+    by sentence.
+    """
+    plans = {
+        line: LinePlan(parse_line(line), engine.pipeline, split) for line in dict.fromkeys(lines)
+    }
+    sentences = [sentence for plan in plans.values() for sentence in plan.sentences()]
+    by_lines = (lambda share: progress(share * len(lines))) if progress else None
+    found = best_candidates(sentences, engine, fallback, n_best, checks, by_lines)
     translations = {
-        line: [Translation(*pipeline.join(segments, found, rank)) for rank in range(n_best)]
-        for line, segments in segmented.items()
+        line: [_assemble(plan, found, rank) for rank in range(n_best)]
+        for line, plan in plans.items()
     }
     return [translations[line] for line in lines]
+
+
+def _assemble(plan: LinePlan, found: dict[Sentence, list[Candidate]], rank: int) -> Translation:
+    chosen = {each: found[each][min(rank, len(found[each]) - 1)] for each in plan.sentences()}
+    text = as_text(plan.assemble(lambda sentence: chosen[sentence].parts))
+    return Translation(text if text.strip() else "", list(chosen.values()))

@@ -1,15 +1,17 @@
 """Bulk translation on the workers of a Dask cluster."""
 
+import json
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from onmt_modular.cluster import connected, in_order
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath, file_sha256
-from onmt_modular.translation.translator import Translator
+from onmt_modular.translation.engine_pool import EnginePool, RoutedLine, Settings
+from onmt_modular.translation.review import Review
 from onmt_modular.zoo.catalog import AUTO, ZooCatalog
 from onmt_modular.zoo.models import is_zoo_name
 
@@ -17,45 +19,55 @@ _LINES_PER_JOB = 500
 _worker = threading.local()
 
 
-def translate_remotely(
-    address: str, model: str, settings: Mapping[str, Any], blocks: Iterable[list[str]]
-) -> Iterator[tuple[list[str], list[str]]]:
-    """Runs of lines with their translations, in order. `settings` are those of `Translator`."""
-    model, zoos = _absolute(model), list(map(_absolute, settings["zoos"]))
-    settings = {**settings, "zoos": zoos, "backbone": _absolute(settings["backbone"] or "") or None}
-    job = partial(_translate, _identity(model, ZooCatalog(zoos)), model, settings)
+def review_remotely(
+    address: str, model: str, settings: Settings, blocks: Iterable[list[RoutedLine]]
+) -> Iterator[tuple[list[RoutedLine], list[Review]]]:
+    """Yield runs of routed lines with their reviews, in order."""
+    # Workers have working folders of their own.
+    zoos = [_absolute(zoo) for zoo in ZooCatalog(settings.zoos).named]
+    backbone = _absolute(settings.backbone) if settings.backbone else None
+    settings, place = replace(settings, zoos=zoos, backbone=backbone), _absolute(model)
+    job = partial(_review, _identity(place, ZooCatalog(zoos)), place, settings)
     parts = (
-        block[at : at + _LINES_PER_JOB]
+        block[start : start + _LINES_PER_JOB]
         for block in blocks
-        for at in range(0, len(block), _LINES_PER_JOB)
+        for start in range(0, len(block), _LINES_PER_JOB)
     )
     with connected(address) as client:
-        workers = sum(client.nthreads().values())
-        # As bytes, or Dask would search the lines for names of other jobs.
-        yield from in_order(
-            lambda lines: client.submit(job, "\n".join(lines).encode()), parts, workers
-        )
+
+        def submit(routed: list[RoutedLine]) -> object:
+            named = [(line, place if name == model else name) for line, name in routed]
+            # As bytes, because Dask would search the lines for the names of other jobs.
+            return client.submit(job, json.dumps(named).encode())
+
+        for routed, reviews in in_order(submit, parts, sum(client.nthreads().values())):
+            yield (
+                routed,
+                [replace(each, model=each.model.replace(place, model)) for each in reviews],
+            )
 
 
-def _translate(identity: str, model: str, settings: Mapping[str, Any], text: bytes) -> list[str]:
+def _review(identity: str, model: str, settings: Settings, lines: bytes) -> list[Review]:
+    """Translate one job on a worker, which keeps its engines for the next."""
     if getattr(_worker, "holds", None) != (identity, settings):
-        if _identity(model, ZooCatalog(settings["zoos"])) != identity:
+        if _identity(model, ZooCatalog(settings.zoos)) != identity:
             raise ModularError(f"A worker has another {model}. Put it in a shared folder or zoo.")
-        _worker.translator = Translator(model, threads=1, **settings)
+        _worker.engines = EnginePool(settings, threads=1)
         _worker.holds = identity, settings
-    found: list[str] = _worker.translator.translate(text.decode().split("\n"))
-    return found
+    routed = [(line, name) for line, name in json.loads(lines)]
+    reviews = _worker.engines.review(routed)
+    return [reviews[each] for each in routed]
 
 
 def _identity(model: str, catalog: ZooCatalog) -> str:
-    """The same only where the name stands for the same files."""
+    """Return a value that is the same only where the name stands for the same files."""
     if not is_zoo_name(model):
         return file_sha256(os.path.join(model, "model.bin") if os.path.isdir(model) else model)
     direction, _, domain = model.partition("/")
-    routed = [*catalog.modules(direction), catalog.base(direction)]
-    return " ".join(
-        e.name + e.key for e in (routed if domain == AUTO else [catalog.find(model)]) if e
-    )
+    entries = [*catalog.modules(direction), catalog.base(direction)]
+    if domain != AUTO:
+        entries = [catalog.find(model)]
+    return " ".join(entry.name + entry.key for entry in entries if entry)
 
 
 def _absolute(place: StrPath) -> str:

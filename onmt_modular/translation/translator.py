@@ -1,38 +1,43 @@
 """The Python API for translating."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain, islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onmt_modular.engines.ct2 import CTranslate2Engine
+from cachetools import LRUCache
+
 from onmt_modular.engines.protocol import Progress
 from onmt_modular.errors import ModularError
-from onmt_modular.export.composing import composed_folder, model_files
+from onmt_modular.export.composing import model_files
 from onmt_modular.formats.lines import line_writer, read_blocks
-from onmt_modular.hardware import available_cores
 from onmt_modular.limits import check_lengths
 from onmt_modular.storage import StrPath, refuse_clashes
-from onmt_modular.translation.lines import translate_lines
-from onmt_modular.translation.recent import RecentTranslations
-from onmt_modular.zoo.catalog import AUTO, ZooCatalog
+from onmt_modular.translation.engine_pool import EnginePool, RoutedLine, Settings
+from onmt_modular.translation.report import Summary, report_writer
+from onmt_modular.translation.review import Review
+from onmt_modular.zoo.catalog import AUTO
 from onmt_modular.zoo.models import is_zoo_name
 
 if TYPE_CHECKING:
     from onmt_modular.translation.routing import Router
 
+ReviewedBlock = tuple[list[RoutedLine], list[Review]]
+
 _LINES_AT_ONCE = 16384
+# One input's latest translations are remembered, so that repeats far apart are not done again.
+_REMEMBERED_CHARACTERS = 8_000_000
+_CHARACTERS_PER_ENTRY = 200  # what an entry costs beside its text
 
 
 class Translator:
-    """`model` is a checkpoint, an exported folder, or a zoo name such as `en-de/law`.
+    """Translates with a checkpoint, an exported folder, or a zoo name such as `en-de/law`.
 
-    Result N is the translation of line N. Recent models stay loaded, so switching is cheap.
-    With None for `model`, each call names its own.
+    Result N is the translation of line N. Recent models stay loaded, so switching is cheap. With
+    None for `model`, each call names its own. `checks` turns on checks and retries, and `split`
+    translates a line sentence by sentence.
     """
 
     def __init__(
@@ -47,32 +52,15 @@ class Translator:
         backbone: str | None = None,
         zoos: Sequence[StrPath] = (),
         keep_loaded: int = 8,
+        checks: bool = True,
+        split: bool = True,
     ) -> None:
         if beam < 1 or (threads is not None and threads < 1):
             raise ModularError("`beam` and `threads` must be at least 1.")
-        self.beam, self._backbone = beam, backbone
-        self.catalog = catalog = ZooCatalog(zoos)
-
-        self._compose = partial(
-            composed_folder,
-            catalog=catalog,
-            quantization=quantization,
-            backbone=backbone,
-            fast=fast,
-        )
-        self._settings = {"beam": beam, "fast": fast, "device": device, "zoos": catalog.named}
-        self._settings |= {"quantization": quantization, "backbone": backbone}
-        self._folders: dict[str, tuple[Path, int]] = {}
-
-        def load(folder: Path, written_at: int) -> CTranslate2Engine:
-            return CTranslate2Engine(folder, device, threads or available_cores(), fast, beam=beam)
-
-        def router(name: str) -> "Router":
-            from onmt_modular.translation.routing import Router
-
-            return Router(name.partition("/")[0], catalog)
-
-        self._load, self._router = lru_cache(keep_loaded)(load), lru_cache(None)(router)
+        settings = Settings(beam, fast, device, quantization, backbone, zoos, checks, split)
+        self._engines = EnginePool(settings, threads, keep_loaded)
+        self._router = lru_cache(None)(self._new_router)
+        self.beam, self.catalog = beam, self._engines.catalog
         self.model = ""
         if model is not None:
             self.use(model)
@@ -80,38 +68,39 @@ class Translator:
     def use(self, model: StrPath) -> None:
         """Switch to a model as it is now on disk. If it cannot be loaded, the present one stays."""
         name = os.fspath(model)
-        self._folders.pop(name, None)
         if _is_auto(name):
-            self._folders.clear()
+            self._engines.forget()
             self._router.cache_clear()
             self._router(name)
         else:
-            self._loaded(name).load()
+            self._engines.forget(name)
+            self._engines.engine(name).load()
         self.model = name
 
     def target_language(self) -> str:
         if _is_auto(self.model):
             return self.model.partition("/")[0].partition("-")[2]
-        return self._loaded(self.model).description.direction.target
+        return self._engines.engine(self.model).pipeline.direction.target
 
     def route(self, lines: Sequence[str], model: StrPath | None = None) -> list[str]:
-        """The model that translates each line."""
+        """Return the name of the model that each line is sent to."""
         name = os.fspath(model or self.model)
         return self._router(name).route(lines) if _is_auto(name) else [name] * len(lines)
 
     def translate(self, lines: Iterable[str], model: StrPath | None = None) -> list[str]:
-        """With `model`, this call alone uses another model."""
+        """Return the translation of each line. With `model`, this call alone uses another."""
         return list(self.stream(lines, model))
 
     def stream(self, lines: Iterable[str], model: StrPath | None = None) -> Iterator[str]:
-        """Translate any number of lines in flat memory."""
+        """Yield the translations of any number of lines, in flat memory."""
+        return (review.translation for review in self.review(lines, model))
+
+    def review(self, lines: Iterable[str], model: StrPath | None = None) -> Iterator[Review]:
+        """Yield each line's translation with its model, score and flags."""
         if isinstance(lines, str):
             raise ModularError('Pass a list of lines, such as ["A sentence."], not one string.')
-        remaining, recent, first = iter(lines), RecentTranslations(), 1
-        while block := list(islice(remaining, _LINES_AT_ONCE)):
-            check_lengths(block, first)
-            first += len(block)
-            yield from self._translate(block, self.route(block, model), recent)
+        blocks = self._routed(_checked_blocks(lines), os.fspath(model or self.model))
+        return (review for _, reviews in self._reviewed(blocks) for review in reviews)
 
     def translate_file(
         self,
@@ -121,80 +110,93 @@ class Translator:
         *,
         encoding: str = "utf-8",
         routes: StrPath | None = None,
+        report: StrPath | None = None,
         cluster: str | None = None,
         progress: Progress | None = None,
-    ) -> None:
-        """`-` is standard input or output. `routes` gets the name of each line's model.
+    ) -> Summary:
+        """Translate a file of lines, and return how many were flagged. `-` is a standard stream.
 
+        `routes` gets the name of each line's model, and `report` its review, as .tsv or .html.
         `cluster` is the address of a Dask scheduler, whose workers then do the translating.
         """
         name = os.fspath(model or self.model)
-        (self._router if _is_auto(name) else self._loaded)(name)  # a wrong name shows at once
-        composed = None if _is_auto(name) else self._folders[name][0]
-        needed = model_files(name, self.catalog, self._backbone, composed)
-        refuse_clashes([output, routes], chain([source], needed))
+        self._refuse_replacing_inputs(name, source, [output, routes, report])
+        routed = self._routed(read_blocks(source, encoding), name)
+        blocks = (
+            self._reviewed(routed, progress)
+            if cluster is None
+            else self._on_cluster(cluster, name, routed, progress)
+        )
+        summary, next_line = Summary(), 1
         with ExitStack() as files:
             translations = files.enter_context(line_writer(output))
-            if routes is not None:
-                choices = files.enter_context(line_writer(routes))
-            blocks = read_blocks(source, encoding)
-            for block, found in self._blocks(blocks, name, cluster, progress):
-                translations.write(found)
-                if routes is not None:
-                    choices.write(self.route(block, name))
+            choices = None if routes is None else files.enter_context(line_writer(routes))
+            add_rows = None if report is None else files.enter_context(report_writer(report))
+            for lines, reviews in blocks:
+                translations.write(review.translation for review in reviews)
+                if choices:
+                    choices.write(routed_to for _, routed_to in lines)
+                if add_rows:
+                    add_rows(enumerate(reviews, next_line))
+                summary.add(reviews)
+                next_line += len(reviews)
+        return summary
 
-    def _blocks(
-        self, blocks: Iterable[list[str]], name: str, cluster: str | None, progress: Progress | None
-    ) -> Iterator[tuple[list[str], list[str]]]:
-        """Lines with their translations."""
-        if cluster is None:
-            recent = RecentTranslations()
-            for block in blocks:
-                yield block, self._translate(block, self.route(block, name), recent, progress)
-            return
-        from onmt_modular.translation.remote import translate_remotely
+    def _refuse_replacing_inputs(
+        self, name: str, source: StrPath, outputs: list[StrPath | None]
+    ) -> None:
+        """This loads the model or its router, so a wrong name shows before any work."""
+        composed = None
+        if _is_auto(name):
+            self._router(name)
+        else:
+            composed = self._engines.folder(name)
+        needed = model_files(name, self.catalog, self._engines.settings.backbone, composed)
+        refuse_clashes(outputs, chain([source], needed))
 
-        for block, found in translate_remotely(cluster, name, self._settings, blocks):
+    def _routed(self, blocks: Iterable[list[str]], name: str) -> Iterator[list[RoutedLine]]:
+        for block in blocks:
+            yield list(zip(block, self.route(block, name), strict=True))
+
+    def _reviewed(
+        self, blocks: Iterable[list[RoutedLine]], progress: Progress | None = None
+    ) -> Iterator[ReviewedBlock]:
+        recent = LRUCache[RoutedLine, Review](_REMEMBERED_CHARACTERS, getsizeof=_size)
+        for block in blocks:
+            found = {routed: recent[routed] for routed in block if routed in recent}
+            waiting = [routed for routed in block if routed not in found]
             if progress:
-                progress(len(block))
-            yield block, found
+                progress(len(block) - len(waiting))
+            found |= self._engines.review(waiting, progress)
+            recent.update(found)
+            yield block, [found[routed] for routed in block]
 
-    def _loaded(self, name: str) -> CTranslate2Engine:
-        if name not in self._folders or self._left_the_cache(name):
-            folder = self._compose(name)
-            self._folders[name] = folder, folder.stat().st_mtime_ns
-        return self._load(*self._folders[name])
+    def _on_cluster(
+        self, address: str, name: str, blocks: Iterable[list[RoutedLine]], progress: Progress | None
+    ) -> Iterator[ReviewedBlock]:
+        from onmt_modular.translation.remote import review_remotely
 
-    def _left_the_cache(self, name: str) -> bool:
-        folder = self._folders[name][0]
-        return not folder.exists() and (is_zoo_name(name) or os.path.isfile(name))
+        for routed, reviews in review_remotely(address, name, self._engines.settings, blocks):
+            if progress:
+                progress(len(routed))
+            yield routed, reviews
 
-    def _translate(
-        self,
-        lines: list[str],
-        names: list[str],
-        recent: RecentTranslations,
-        progress: Progress | None = None,
-    ) -> list[str]:
-        found = recent.known(lines)
-        waiting = by_model(
-            routed for routed in zip(lines, names, strict=True) if routed[0] not in found
-        )
-        if progress:
-            progress(len(lines) - sum(map(len, waiting.values())))
-        for name, own in waiting.items():
-            results = translate_lines(own, self._loaded(name), progress=progress)
-            found.update(zip(own, (best.text for (best,) in results), strict=True))
-        recent.add(found)
-        return [found[line] for line in lines]
+    def _new_router(self, name: str) -> "Router":
+        from onmt_modular.translation.routing import Router  # Only `auto` needs numpy.
+
+        return Router(name.partition("/")[0], self.catalog)
 
 
-def by_model(routed: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    """From each line with its model, to each model's lines."""
-    groups = defaultdict(list)
-    for line, name in routed:
-        groups[name].append(line)
-    return groups
+def _checked_blocks(lines: Iterable[str]) -> Iterator[list[str]]:
+    remaining, first = iter(lines), 1
+    while block := list(islice(remaining, _LINES_AT_ONCE)):
+        check_lengths(block, first)
+        first += len(block)
+        yield block
+
+
+def _size(review: Review) -> int:
+    return len(review.source) + _CHARACTERS_PER_ENTRY
 
 
 def _is_auto(name: str) -> bool:

@@ -58,6 +58,15 @@ class Architecture:
         """The number of layers of each side."""
         return {"encoder": self.encoder_layers, "decoder": self.decoder_layers}
 
+    def alignment_layer(self, layers: int) -> int:
+        """Return which of so many cross-attentions aligns a word best, at the step that reads it.
+
+        Chen et al. (2020) take the third of six. Measured on tagged help text, it is the second
+        for t5-small, and the third for flan-t5-small and t5-base.
+        """
+        is_t5 = self.relative_max_distance is not None
+        return min(2, layers // (4 if is_t5 else 3))
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -65,6 +74,16 @@ class Weights:
 
     architecture: Architecture
     arrays: Arrays
+
+    @property
+    def alignment_layer(self) -> int:
+        """The index of the decoder layer whose cross-attention aligns words best."""
+        layers = [
+            index
+            for index in range(self.architecture.decoder_layers)
+            if f"decoder.layers.{index}.cross_attention.out.weight" in self.arrays
+        ]
+        return layers[self.architecture.alignment_layer(len(layers))]
 
 
 def arrays_under(prefix: str, arrays: Mapping[str, Array]) -> Arrays:

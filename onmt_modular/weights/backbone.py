@@ -10,6 +10,7 @@ from typing import Protocol
 from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.text.spelling import Spelling
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Weights
 from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
@@ -75,10 +76,10 @@ class Backbone:
     def tokenizer(self, direction: Direction) -> Tokenizer:
         return self._read(lambda: self._reader.tokenizer(direction))
 
-    def pipeline(self, direction: Direction) -> TextPipeline:
-        return TextPipeline(
-            self.tokenizer(direction), direction, self.weights.architecture.max_positions
-        )
+    def pipeline(self, direction: Direction, spelling: Spelling | None = None) -> TextPipeline:
+        """Return the text handling for a module with this spelling, or for the bare backbone."""
+        positions = self.weights.architecture.max_positions
+        return TextPipeline(self.tokenizer(direction), direction, positions, spelling)
 
     def translates(self, direction: Direction) -> bool:
         """Return whether the model has already learnt this direction."""

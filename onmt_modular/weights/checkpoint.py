@@ -24,7 +24,7 @@ from onmt_modular.weights.reference import BackboneReference, content_hash
 from onmt_modular.weights.whole_model import WholeModel
 
 _FORMAT = "onmt_modular_checkpoint"
-_VERSION = 1
+_VERSION = 2
 _HEAD_BYTES = 256  # these hold the format's name, after the header of the first zip member
 
 

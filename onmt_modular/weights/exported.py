@@ -8,10 +8,12 @@ from onmt_modular.errors import ModularError, check_version
 from onmt_modular.storage import file_crc32, read_json
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.pipeline import TextPipeline
+from onmt_modular.text.spelling import Spelling
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer, TokenizerSettings
 
 _FILE_NAME = "onmt_modular.json"
-_VERSION = 1
+_VERSION = 2
+_CHECKSUMS_VERSION = 1
 _SHARED_VOCABULARY = "shared_vocabulary.json"
 _SEPARATE_VOCABULARIES = ["target_vocabulary.json", "source_vocabulary.json"]
 _WEIGHTS = "model.bin"
@@ -39,6 +41,10 @@ class ExportDescription:
     tokenizer: TokenizerSettings
     max_positions: int
     quantization: str
+    # Format version 1 has none of these.
+    spelling: Spelling | None = None
+    alignment_layer: int | None = None  # the decoder layer whose attention CTranslate2 returns
+    bare_backbone: str | None = None  # its hash, if this is a module and that translates alone
 
     def save(self, folder: Path) -> None:
         content = {"format_version": _VERSION, **asdict(self)}
@@ -56,6 +62,9 @@ class ExportDescription:
                 TokenizerSettings(**content["tokenizer"]),
                 int(content["max_positions"]),
                 content["quantization"],
+                Spelling.from_dict(content.get("spelling")),
+                content.get("alignment_layer"),
+                content.get("bare_backbone"),
             )
         except (ValueError, KeyError, TypeError) as error:
             raise ModularError(f"{folder / _FILE_NAME} is damaged ({error!r}).") from None
@@ -75,7 +84,7 @@ class ExportDescription:
             raise ModularError(f"{vocabulary} is damaged (it lacks the token {error}).") from None
         except ModularError as error:
             raise ModularError(f"{folder}: {error}") from None
-        return TextPipeline(tokenizer, self.direction, self.max_positions)
+        return TextPipeline(tokenizer, self.direction, self.max_positions, self.spelling)
 
 
 def read_vocabularies(folder: Path) -> list[list[str]]:
@@ -95,7 +104,7 @@ def is_export(folder: Path) -> bool:
 
 def write_checksums(folder: Path) -> None:
     checksums = {path.name: file_crc32(path) for path in sorted(folder.iterdir())}
-    content = json.dumps({"format_version": _VERSION, "crc32": checksums}, indent=2)
+    content = json.dumps({"format_version": _CHECKSUMS_VERSION, "crc32": checksums}, indent=2)
     (folder / CHECKSUMS_FILE).write_text(content + "\n", encoding="utf-8")
 
 
@@ -134,7 +143,7 @@ def _read_checksums(folder: Path) -> dict[str, int]:
     checksums = content.get("crc32") if isinstance(content, dict) else None
     if not isinstance(checksums, dict) or _WEIGHTS not in checksums:
         raise ModularError(f"{path} is damaged (it has no checksum of {_WEIGHTS}).")
-    check_version(content.get("format_version"), _VERSION, path)
+    check_version(content.get("format_version"), _CHECKSUMS_VERSION, path)
     return checksums
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # these need numpy, which translating from the cache does not
     from onmt_modular.weights.whole_model import WholeModel
     from onmt_modular.zoo.routing_profile import RoutingProfile
 
-VERSION = 1
+VERSION = 2
 DESCRIPTION = "module.json"
 WEIGHTS = "module.safetensors"
 PROFILE = "profile.npz"

@@ -22,6 +22,7 @@ from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.precision import Precision, best_precision, has_cpu_bf16
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.pairs import encode_pair
 from onmt_modular.training.batches import BatchSize
 from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer, target_shortlist
@@ -120,7 +121,7 @@ def main(folder: Path, steps: int, batch_size: int, backbone: str) -> None:
     pairs = list(read_pairs(folder / "train.en.gz", folder / "train.de.gz"))
     generator = random.Random(0)
     drawn = generator.sample(pairs, min(len(pairs), SAMPLE_PAIRS))
-    encoded = filter(None, (pipeline.encode_pair(*pair) for pair in drawn))
+    encoded = filter(None, (encode_pair(pipeline, *pair) for pair in drawn))
     sample = [pipeline.tokenizer.example(*pair) for pair in encoded]
     by_length = sorted(sample, key=lambda example: (example_size(example), len(example[0])))
     batches = generator.sample(

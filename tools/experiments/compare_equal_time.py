@@ -25,6 +25,7 @@ from onmt_modular.nn.modular import CPU, ModularModel
 from onmt_modular.nn.precision import best_precision, has_cpu_bf16
 from onmt_modular.storage import atomic_write
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.pairs import encode_pair
 from onmt_modular.training.batches import BatchSize
 from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer, target_shortlist
@@ -51,7 +52,7 @@ def read_examples(folder: Path, split: str, count: int) -> list[Example]:
     text = read_test_set(folder, "en", "de", split)
     pairs = list(zip(text.sources, text.references, strict=True))
     drawn = random.Random(0).sample(pairs, min(count, len(pairs)))
-    encoded = filter(None, (pipeline.encode_pair(*pair) for pair in drawn))
+    encoded = filter(None, (encode_pair(pipeline, *pair) for pair in drawn))
     examples = (pipeline.tokenizer.example(*pair) for pair in encoded)
     return [example for example in examples if example_size(example) <= pipeline.max_positions]
 

@@ -33,6 +33,7 @@ def demo(steps: int, backbone: str) -> None:
 @click.option("--input", "-i", "source", default=STANDARD_STREAM, metavar="FILE")
 @click.option("--output", "-o", default=STANDARD_STREAM, metavar="FILE")
 @click.option("--routes", metavar="FILE", help="Write each line's model here, or to /dev/stderr.")
+@click.option("--report", metavar="FILE", help="Write scores and flags here, as .tsv or .html.")
 @options.cluster
 @options.encoding
 @options.translator
@@ -42,16 +43,19 @@ def translate(model: str, **settings: Any) -> None:
 
     use_huge_pages()
     files = {
-        key: settings.pop(key) for key in ("source", "output", "routes", "encoding", "cluster")
+        key: settings.pop(key)
+        for key in ("source", "output", "routes", "report", "encoding", "cluster")
     }
     translator = Translator(None, **settings)
     if files["output"] == STANDARD_STREAM or not sys.stderr.isatty():
-        translator.translate_file(**files, model=model)
-        return
-    from tqdm import tqdm
+        summary = translator.translate_file(**files, model=model)
+    else:
+        from tqdm import tqdm
 
-    with tqdm(unit=" lines", unit_scale=True, delay=1) as bar:
-        translator.translate_file(**files, model=model, progress=bar.update)
+        with tqdm(unit=" lines", unit_scale=True, delay=1) as bar:
+            summary = translator.translate_file(**files, model=model, progress=bar.update)
+    if settings["checks"]:
+        click.echo(summary, err=True)
 
 
 @click.command()

@@ -93,6 +93,8 @@ def translator(function: Callable[..., None]) -> Callable[..., None]:
         quantization,
         click.option("--threads", type=click.IntRange(1), help="Default: the cores available."),
         device,
+        click.option("--split/--no-split", default=True, help="Translate sentence by sentence."),
+        click.option("--checks/--no-checks", default=True, help="Check, retry and flag."),
         click.option("--fast", is_flag=True, help="Consider only a shortlist of target pieces."),
         click.option("--beam", type=click.IntRange(1), default=4, help="1 is greedy."),
     ):

@@ -18,7 +18,9 @@ from onmt_modular.app.server.batcher import Batcher
 from onmt_modular.app.server.request import read_request
 from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.hardware import available_cores
-from onmt_modular.translation.translator import Translator, by_model
+from onmt_modular.translation.engine_pool import RoutedLine, by_model
+from onmt_modular.translation.review import Review
+from onmt_modular.translation.translator import Translator
 from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
 
 # A large request is translated in parts of this size for each core. A part fills the batches, and
@@ -40,7 +42,7 @@ def create_app(
     """
     offered = dict.fromkeys(models, "") if models else _zoo_models(translator.catalog)
     cores = available_cores()
-    batcher = Batcher(translator.translate, slots=cores)
+    batcher = Batcher(lambda lines, model: list(translator.review(lines, model)), slots=cores)
     app = FastAPI(title="onmt-modular", openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=list(hosts))
 
@@ -60,17 +62,27 @@ def create_app(
             raise HTTPException(404, f"No such model.{hint} See /api/models.")
         lines = asked.lines()
         routes = await asyncio.to_thread(translator.route, lines, asked.model)
-        translations: dict[str, str] = {}
+        found: dict[RoutedLine, Review] = {}
 
         async def translate_with(model: str, its_lines: list[str]) -> None:
             for part in _split_into_parts(its_lines, _PART_CHARACTERS_PER_CORE * cores):
-                translations.update(zip(part, await batcher.translate(part, model), strict=True))
+                for review in await batcher.translate(part, model):
+                    found[review.source, model] = review
                 if await request.is_disconnected():
                     raise HTTPException(499, "The client has left.")
 
-        groups = by_model(zip(lines, routes, strict=True))
+        routed = list(zip(lines, routes, strict=True))
+        groups = by_model(routed)
         await asyncio.gather(*(translate_with(model, group) for model, group in groups.items()))
-        return {"translations": [translations[line] for line in lines], "models": routes}
+        reviews = [found[each] for each in routed]
+        return {
+            "translations": [review.translation for review in reviews],
+            "models": routes,
+            "reviews": [
+                {"model": each.model, "score": each.score, "flags": each.flags, "match": each.match}
+                for each in reviews
+            ],
+        }
 
     # The registry of Windows may call a script plain text, which browsers refuse to run.
     mimetypes.add_type("text/javascript", ".js")

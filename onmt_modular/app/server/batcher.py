@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable
 from itertools import islice
 
-Translate = Callable[[list[str], str], list[str]]
-_Waiting = tuple[list[str], "asyncio.Future[list[str]]"]
+from onmt_modular.translation.review import Review
+
+Translate = Callable[[list[str], str], list[Review]]
+_Waiting = tuple[list[str], "asyncio.Future[list[Review]]"]
 
 
 class Batcher:
@@ -20,9 +22,9 @@ class Batcher:
         self._waiting: dict[str, list[_Waiting]] = {}
         self._tasks: set[asyncio.Task[None]] = set()  # the event loop holds them only weakly
 
-    async def translate(self, lines: list[str], model: str) -> list[str]:
+    async def translate(self, lines: list[str], model: str) -> list[Review]:
         """Return the translations of `lines`, which may share a batch with other requests."""
-        reply: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[list[Review]] = asyncio.get_running_loop().create_future()
         if model not in self._waiting:
             task = asyncio.create_task(self._translate_waiting(model))
             self._tasks.add(task)

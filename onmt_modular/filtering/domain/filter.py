@@ -22,7 +22,7 @@ from onmt_modular.formats.lines import read_lines
 from onmt_modular.formats.memories import Paths, pair_files
 from onmt_modular.storage import StrPath
 from onmt_modular.text.normalizing import clean
-from onmt_modular.text.splitting import split_sentences
+from onmt_modular.text.sentences import split_sentences
 
 _SCORES_VERSION = 1  # raise it when scores change, so that stored ones are not mixed with new ones
 # The index is learnt from at most this much of the corpus, and of the domain's sample.
@@ -98,7 +98,7 @@ def _read_sample(path: StrPath, encoding: str) -> bytes:
         if number % stride or not (text := clean(line)):
             continue
         is_paragraph = len(text) > _PARAGRAPH_CHARACTERS
-        sentences |= dict.fromkeys(split_sentences(text, []) if is_paragraph else [text])
+        sentences |= dict.fromkeys(split_sentences(text) if is_paragraph else [text])
         characters += len(text)
         if characters > _MAX_DOMAIN_CHARACTERS:
             sentences = dict.fromkeys(list(sentences)[::2])
@@ -107,5 +107,5 @@ def _read_sample(path: StrPath, encoding: str) -> bytes:
     if not sentences:
         raise ModularError(f"{path} holds no text.")
     if len(sentences) < _FEW_LINES:
-        sentences = dict.fromkeys(part for text in sentences for part in split_sentences(text, []))
+        sentences = dict.fromkeys(part for text in sentences for part in split_sentences(text))
     return "".join(f"{sentence}\n" for sentence in sentences).encode()

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from onmt_modular.filtering.quality.scoring_model import ScoringModel
 from onmt_modular.formats.lines import Pair
+from onmt_modular.text.pairs import unframed_pair
 
 Floats = NDArray[np.float64]
 
@@ -97,7 +98,7 @@ class ForcedDecoder:
         pipeline = engine.pipeline
         max_source = min(pipeline.max_positions // 2, _MAX_SOURCE_PIECES)
         max_target = min(pipeline.max_positions // 2, _MAX_TARGET_PIECES)
-        pieces = [pipeline.unframed_pair(*self.model.oriented(pair)) for pair in pairs]
+        pieces = [unframed_pair(pipeline, *self.model.oriented(pair)) for pair in pairs]
         shortened = [
             (pipeline.tokenizer.framed(source[:max_source]), target[:max_target])
             for source, target in pieces
@@ -163,7 +164,7 @@ def _piece_log_frequencies(
     pipeline = model.engine().pipeline
     counts = Counter[str]()
     for pair in sample[:: 1 + len(sample) // _COUNTED_PAIRS]:
-        _, target = pipeline.unframed_pair(*model.oriented(pair))
+        _, target = unframed_pair(pipeline, *model.oriented(pair))
         counts.update(target)
     total = counts.total() + _EXTRA_PIECES
     seen = {piece: float(np.log((n - _COUNT_DISCOUNT) / total)) for piece, n in counts.items()}

@@ -77,7 +77,7 @@ class ScoringModel:
     def translate(self, sources: Sequence[str], beam: int) -> list[str]:
         engine = self.engine()
         engine.beam = beam  # Each thread has an engine of its own.
-        return [best.text for (best,) in translate_lines(sources, engine)]
+        return [best.text for (best,) in translate_lines(sources, engine, checks=False)]
 
 
 @lru_cache(_MAX_LOADED_ENGINES)

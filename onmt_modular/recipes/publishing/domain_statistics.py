@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onmt_modular.errors import ModularError
 from onmt_modular.formats.memories import Paths, as_strings, describe, member_files
+from onmt_modular.text.pairs import encode_pair
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.training.corpus import Corpus, CorpusFiles
 from onmt_modular.weights.checkpoint import Checkpoint
@@ -56,7 +57,7 @@ def write_domain_statistics(
     sample = random.Random(0).sample(range(len(corpus)), min(len(corpus), _SAMPLE_PAIRS))
     pairs = [corpus[index] for index in sample]
     RoutingProfile.of([source for source, _ in pairs]).save(folder / files.PROFILE)
-    encoded = filter(None, (pipeline.encode_pair(*pair) for pair in pairs))
+    encoded = filter(None, (encode_pair(pipeline, *pair) for pair in pairs))
     examples = [pipeline.tokenizer.example(*pair) for pair in encoded]
     if not examples:
         raise ModularError(f"The backbone cannot spell any line of {corpus.files.target}.")

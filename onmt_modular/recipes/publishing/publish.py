@@ -147,7 +147,7 @@ def _prepare(
     else:
         reference = _shareable_reference(backbone.reference, catalog, shared)
     packed = pack_trans(checkpoint.module.trans)
-    module = TransModule(reference, checkpoint.module.direction, unpack_trans(packed))
+    module = replace(checkpoint.module, backbone=reference, trans=unpack_trans(packed))
     return _Release(name, checkpoint, backbone, packed, module)
 
 
@@ -202,7 +202,9 @@ def _export_and_score(
 ) -> dict[str, Any]:
     """Write the domain's statistics, check an export, and return the `scores` and `probes`."""
     module, backbone = release.module, release.backbone
-    own = write_domain_statistics(corpus, backbone.pipeline(module.direction), folder)
+    own = write_domain_statistics(
+        corpus, backbone.pipeline(module.direction, module.spelling), folder
+    )
     shortlist = with_general_shortlist(own, module, catalog) if keep_export else None
     probes = export_module(module, backbone, folder / files.CT2, shortlist=shortlist)
     scores = _score(release, folder, tests).to_dict() if tests else None
@@ -217,7 +219,7 @@ def _score(release: _Release, folder: Path, tests: Sequence[TestSet]) -> Evaluat
     bare = folder / "bare"
     labels = {str(folder / files.CT2): release.name}
     if module.trans and backbone.translates(module.direction):
-        export_module(replace(module, trans={}), backbone, bare)
+        export_module(module.bare(), backbone, bare)
         labels = {str(bare): f"{module.direction.short_name}/{BASE}", **labels}
     report = evaluate(list(labels), tests)
     shutil.rmtree(bare, ignore_errors=True)

@@ -25,9 +25,10 @@ async function callApi(path, body) {
 function showResults(lines, names, replies) {
   const header = ["Source", ...names].map((name) => element("th", { scope: "col" }, name));
   const rows = lines.map((line, at) => {
-    const cells = replies.map(({ translations, models: used }, column) => {
+    const cells = replies.map(({ translations, models: used, reviews }, column) => {
       const routed = used[at] === names[column] ? [] : [element("small", {}, `via ${used[at]}`)];
-      return element("td", {}, translations[at], ...routed);
+      const flags = reviews[at].flags.map((flag) => element("small", { className: "flag" }, flag));
+      return element("td", {}, translations[at], ...routed, ...flags);
     });
     return element("tr", {}, element("td", {}, line), ...cells);
   });

@@ -1,0 +1,1 @@
+"""Inline codes: finding them in text, hiding them from a model, and putting them back."""

@@ -1,0 +1,137 @@
+"""Translate sentences, check each, and retry those that fail.
+
+The retries come cheapest first: the other hypotheses of the beam, the same model with the numbers
+masked, and then the bare backbone in both ways. The first translation that passes wins. If none
+does, the model's own with the least severe problems stays, and is flagged.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from onmt_modular.engines.protocol import AttentionWeights, Engine, Hypothesis, Progress
+from onmt_modular.text.checks import Problem, severity
+from onmt_modular.text.inline.segment import Part
+from onmt_modular.text.pipeline import Decoded, Sentence
+
+# Returns the engine of a module's bare backbone, if that translates. It is asked only when needed.
+Fallback = Callable[[], Engine | None]
+
+_MASKING_HELPS = {"number", "date"}
+# Nonsense can pass the checks too, so a retry must be nearly as likely as the first translation.
+_MOST_NATS_LOST_PER_PIECE = 1.0
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One hypothesis for a sentence, with what the checks say of it."""
+
+    engine: Engine
+    sentence: Sentence  # as that engine read it
+    hypothesis: Hypothesis
+    beam: Sequence[Hypothesis]  # all that its search found, best first
+    decoded: Decoded
+    problems: list[Problem]
+    parts: list[Part] = field(default_factory=list)  # filled in once it is chosen
+
+
+def best_candidates(
+    sentences: Sequence[Sentence],
+    engine: Engine,
+    fallback: Fallback,
+    n_best: int = 1,
+    checks: bool = True,
+    progress: Progress | None = None,
+) -> dict[Sentence, list[Candidate]]:
+    """Return up to `n_best` finished translations of each sentence, best first."""
+    attempts = _Attempts(engine, n_best, checks)
+    attempts.add(engine, {sentence: sentence for sentence in sentences}, progress)
+    attempts.add(engine, attempts.with_numbers_masked(engine))
+    if attempts.failing() and (backbone := fallback()):
+        encode = backbone.pipeline.encode
+        attempts.add(backbone, {each: encode(each.segment) for each in attempts.failing()})
+        attempts.add(backbone, attempts.with_numbers_masked(backbone))
+    chosen = {sentence: found[:n_best] for sentence, found in attempts.candidates.items()}
+    _finish([candidate for candidates in chosen.values() for candidate in candidates])
+    return chosen
+
+
+class _Attempts:
+    """The candidates so far for each sentence, best first."""
+
+    def __init__(self, first_engine: Engine, n_best: int, checks: bool) -> None:
+        self.candidates: dict[Sentence, list[Candidate]] = defaultdict(list)
+        self._first_engine, self._n_best, self._checks = first_engine, n_best, checks
+        self._first: dict[Sentence, Candidate] = {}
+
+    def add(
+        self, engine: Engine, readings: dict[Sentence, Sentence], progress: Progress | None = None
+    ) -> None:
+        """Translate each sentence in the form that `readings` gives it."""
+        # Each distinct input is searched once, the longest first.
+        sources = list(dict.fromkeys(reading.pieces for reading in readings.values()))
+        sources.sort(key=len, reverse=True)
+        beams = dict(zip(sources, engine.search(sources, progress) if sources else [], strict=True))
+        for sentence, reading in readings.items():
+            found = self.candidates[sentence]
+            found += self._checked(engine, sentence, reading, beams[reading.pieces])
+            if len(found) > 1 and self._checks:
+                found.sort(key=partial(self._rank, self._first[sentence]))
+
+    def failing(self) -> list[Sentence]:
+        return [sentence for sentence, found in self.candidates.items() if found[0].problems]
+
+    def with_numbers_masked(self, engine: Engine) -> dict[Sentence, Sentence]:
+        return {
+            sentence: engine.pipeline.encode(sentence.segment, masks_numbers=True)
+            for sentence in self.failing()
+            if any(each.kind in _MASKING_HELPS for each in self.candidates[sentence][0].problems)
+        }
+
+    def _checked(
+        self, engine: Engine, sentence: Sentence, reading: Sentence, beam: Sequence[Hypothesis]
+    ) -> Iterator[Candidate]:
+        """Check a beam's hypotheses in order, until enough of them have passed."""
+        wanted = self._n_best
+        for hypothesis in beam:
+            decoded = engine.pipeline.decode(reading, hypothesis.pieces)
+            problems = engine.pipeline.problems(sentence, reading, decoded) if self._checks else []
+            candidate = Candidate(engine, reading, hypothesis, beam, decoded, problems)
+            self._first.setdefault(sentence, candidate)
+            yield candidate
+            if not (problems or (self._checks and decoded.reorders_arguments)):
+                wanted -= 1
+            if not wanted:
+                return
+
+    def _rank(self, first: Candidate, candidate: Candidate) -> tuple[bool, int, bool]:
+        """Lower is better. Not every program takes numbered arguments, so their order counts."""
+        is_unlikely = (
+            candidate.hypothesis.score < first.hypothesis.score - _MOST_NATS_LOST_PER_PIECE
+        )
+        is_failed_fallback = candidate.engine is not self._first_engine and bool(candidate.problems)
+        is_ruled_out = (is_unlikely or is_failed_fallback) and not first.decoded.is_empty
+        return is_ruled_out, severity(candidate.problems), candidate.decoded.reorders_arguments
+
+
+def _finish(candidates: list[Candidate]) -> None:
+    """Fill in the candidates' parts. Those with tags need the attention of their engine."""
+    tagged: dict[int, list[Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        if candidate.decoded.is_empty:  # The source is of more use to a reviewer than nothing.
+            candidate.parts = list(candidate.sentence.segment.parts())
+        elif candidate.sentence.needs_attention:
+            tagged[id(candidate.engine)].append(candidate)
+        else:
+            _restore(candidate, None)
+    for own in tagged.values():
+        own.sort(key=lambda candidate: len(candidate.sentence.pieces), reverse=True)
+        pairs = [(each.sentence.pieces, each.decoded.pieces) for each in own]
+        for candidate, weights in zip(own, own[0].engine.attention(pairs), strict=True):
+            _restore(candidate, weights)
+
+
+def _restore(candidate: Candidate, weights: AttentionWeights | None) -> None:
+    pipeline = candidate.engine.pipeline
+    candidate.parts = pipeline.restore(candidate.sentence, candidate.decoded, weights)

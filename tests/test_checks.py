@@ -1,0 +1,200 @@
+"""The checks, on model-written pairs, and the retries, with scripted engines."""
+
+import pytest
+from helpers import T5_SMALL
+from scripted import ScriptedEngine, answered
+
+from onmt_modular.engines.protocol import Hypothesis
+from onmt_modular.text.checks import Checker
+from onmt_modular.text.languages import Direction
+from onmt_modular.text.pairs import EncodedPair
+from onmt_modular.translation.lines import translate_lines
+from onmt_modular.weights.backbone import Backbone
+
+
+def kinds(languages, source, translation):
+    problems = Checker(Direction(*languages.split("-"))).problems(source, translation)
+    return [problem.kind for problem in problems]
+
+
+@pytest.mark.parametrize(
+    ("languages", "source", "translation"),
+    [
+        (
+            "en-de",
+            "It costs $1,249.50 and takes 3.5 hours.",
+            "Es kostet 1.249,50 $ und dauert 3,5 Stunden.",
+        ),
+        ("en-de", "Take at most 1,500 mg.", "Höchstens 1 500 mg nehmen."),
+        ("en-de", "Take at most 1,500 mg.", "Höchstens 1500 mg nehmen."),
+        ("en-de", "Take 1 1/2 tablets at 10 pm.", "Um 22 Uhr 1½ Tabletten nehmen."),
+        ("en-de", "We meet at 8:30 pm today.", "Wir treffen uns um 8.30 Uhr abends."),
+        ("en-de", "It was signed on 3 May 2020.", "Es wurde am 03.05.2020 unterzeichnet."),
+        ("en-de", "It has 25 rooms and two doors.", "Es hat fünfundzwanzig Räume und 2 Türen."),
+        ("en-de", "They paid 1.5 billion euros.", "Sie zahlten 1 500 Millionen Euro."),
+        ("en-de", "In 2019 300 people came in the 1990s.", "In den 90ern kamen 300 Leute, 2019."),
+        ("en-de", "May I march on foot?", "Darf ich laufend marschieren?"),
+        ("en-de", "That is not possible.", "Das ist unmöglich."),
+        ("en-de", "Act without delay, please.", "Bitte unverzüglich handeln."),
+        ("en-de", "Microsoft Visual Studio Code", "Microsoft Visual Studio Code"),
+        ("en-fr", "Do not exceed 2.5 mg on 1 March.", "Ne dépassez pas 2,5 mg le 1er mars."),
+        ("en-fr", "It has 92 seats.", "Il a quatre-vingt-douze sièges."),
+        ("de-en", "Es sind 1.500 Meter, nicht mehr.", "It is 1,500 metres, no more."),
+        ("en-zh", "Article 35 applies for 3 years.", "第三十五条适用三年。"),
+        ("en-es", "He has 3 dogs and 250 sheep.", "Tiene tres perros y 250 ovejas."),
+        ("en-ar", "The room has 250 seats.", "تحتوي الغرفة على ٢٥٠ مقعدا."),
+    ],
+)
+def test_a_right_translation_passes(languages, source, translation):
+    assert kinds(languages, source, translation) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "languages", "source", "translation"),
+    [
+        ("number", "en-de", "10 patients died.", "Patienten starben."),
+        ("number", "en-de", "It costs $1,249.50.", "Es kostet $1,259,50."),
+        ("number", "en-de", "Take at most 1,500 mg.", "Höchstens 1,5 mg nehmen."),
+        ("number", "en-de", "Take 0.5 mg now.", "Jetzt 5 mg nehmen."),
+        ("number", "en-de", "Pay to DE00 1234 0000 00.", "An DE00 1234 0000 0000 00 zahlen."),
+        (
+            "number",
+            "en-de",
+            "Take 1/2 now and 1 1/2 later.",
+            "Jetzt 1 1/2 und später 1 1/2 nehmen.",
+        ),
+        ("number", "en-de", "Store it at -20 °C.", "Bei 20 °C lagern."),
+        ("number", "en-de", "It cost 2 billion euros.", "Es kostete 2 Billionen Euro."),
+        ("number", "en-de", "Take it at 10 pm.", "Um 10 Uhr nehmen."),
+        ("number", "en-de", "Take two tablets.", "Drei Tabletten nehmen."),
+        ("number", "en-de", "Keep 10⁶ cells.", "Behalte 106 Zellen."),
+        ("number", "en-es", "He has 250 sheep.", "Tiene 205 ovejas."),
+        ("date", "en-de", "Approved on 12 March 2004.", "Zugelassen am 12. Juli 2004."),
+        ("date", "en-fr", "It opens in May.", "Il ouvre en juin."),
+        ("date", "en-de", "It opens on Monday.", "Es öffnet am Dienstag."),
+        ("unit", "en-de", "The ceiling is 9 feet high.", "Die Decke ist 9 Meter hoch."),
+        ("unit", "en-de", "Take 10 mg for 5 days.", "5 mg für 10 Tage nehmen."),
+        ("unit", "en-fr", "Wait for three weeks.", "Attendez trois mois."),
+        ("unit", "en-de", "Then take 10 mg more.", "Dann noch 10 mehr nehmen."),
+        ("negation", "en-de", "Do not take this.", "Nehmen Sie dies ein."),
+        (
+            "negation",
+            "en-de",
+            "Neither party is liable unless it lied.",
+            "Eine Partei haftet, wenn sie nicht log.",
+        ),
+        ("negation", "en-de", "You can take this.", "Sie können es nicht nehmen."),
+        ("negation", "en-fr", "Don’t take this.", "Prenez ceci."),
+        ("negation", "fr-en", "Il ne fume plus.", "He smokes more."),
+        ("empty", "en-de", "Fresh bread", "."),
+        ("cut", "en-de", "Shake the bottle well and keep it away from children.", "Die Flasche"),
+        (
+            "added",
+            "en-de",
+            "Shake it.",
+            "Schütteln Sie es, sagte der Herr zu Mose und seinem Volk.",
+        ),
+        ("untranslated", "en-de", "Keep it in a dry place.", "Keep it in a dry Ort."),
+        (
+            "loop",
+            "en-de",
+            "Keep it in a dry and cool place.",
+            "An einem Ort, einem Ort, einem Ort.",
+        ),
+    ],
+)
+def test_a_wrong_translation_is_found(kind, languages, source, translation):
+    assert kinds(languages, source, translation) == [kind]
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    return Backbone(T5_SMALL).pipeline(Direction("en", "de"))
+
+
+def ladder(pipeline, line, module, backbone):
+    """Translate with a module and its backbone, which each answer from a table."""
+    engines = [ScriptedEngine(pipeline, table.__getitem__) for table in (module, backbone)]
+    ((found,),) = translate_lines([line], engines[0], fallback=lambda: engines[1])
+    return (
+        found.text,
+        [str(problem) for problem in found.problems],
+        engines[0].asked + engines[1].asked,
+    )
+
+
+def test_a_line_that_passes_is_not_retried(pipeline):
+    line = "10 patients died."
+    module = {line: ["10 Patienten starben.", "Zehn Patienten starben."]}
+    assert ladder(pipeline, line, module, {}) == ("10 Patienten starben.", [], [line])
+
+
+def test_another_hypothesis_is_the_first_retry(pipeline):
+    line = "10 patients died."
+    module = {line: ["Patienten starben.", "10 Patienten starben."]}
+    assert ladder(pipeline, line, module, {}) == ("10 Patienten starben.", [], [line])
+
+
+def test_masked_numbers_come_back_as_the_target_writes_them(pipeline):
+    line, masked = "Pay $1,249.50 by March 3rd, 2024 at 10 pm.", "Pay X1 by X2 at X3."
+    module = {line: ["Zahle $1,259,50 bis Juli 2024 um 10."], masked: ["Zahle X1 bis X2 um X3."]}
+    expected = "Zahle $1.249,50 bis 3. März 2024 um 22:00."
+    assert ladder(pipeline, line, module, {}) == (expected, [], [line, masked])
+
+
+def test_the_backbone_is_the_last_retry_and_wins_only_if_it_passes(pipeline):
+    line = "Do not take this."
+    module = {line: ["Nehmen Sie dies ein."]}
+    assert ladder(pipeline, line, module, {line: ["Nicht einnehmen."]})[:2] == (
+        "Nicht einnehmen.",
+        [],
+    )
+    text, flags, _ = ladder(pipeline, line, module, {line: ["Nimm dies bitte."]})
+    assert (text, flags) == ("Nehmen Sie dies ein.", ["negation: “not” may be lost"])
+
+
+def test_an_unlikely_hypothesis_does_not_win_by_passing(pipeline):
+    engine, pieces = ScriptedEngine(pipeline), pipeline.tokenizer.target_pieces
+    beam = [Hypothesis(pieces("ogg vorbis"), -0.1), Hypothesis(pieces("Ei vorbei"), -3.0)]
+    engine.search = lambda sources, progress: [beam]
+    ((found,),) = translate_lines(["ogg vorbis"], engine)
+    assert found.text == "ogg vorbis" and found.problems[0].kind == "untranslated"
+
+
+def test_without_checks_nothing_is_retried_or_flagged(pipeline):
+    engine = ScriptedEngine(pipeline, lambda text: ["Patienten starben.", "10 Patienten starben."])
+    ((found,),) = translate_lines(["10 patients died."], engine, checks=False)
+    assert (found.text, found.problems) == ("Patienten starben.", ())
+
+
+@pytest.mark.parametrize(
+    ("line", "answer", "expected"),
+    [
+        ("Take 1,500 mg.", "Nimm 1,500 mg.", "Nimm 1.500 mg."),
+        (
+            "Wait 3.5 hours, see 2.1.",
+            "Warte 3.5 Stunden, siehe 2.1.",
+            "Warte 3,5 Stunden, siehe 2.1.",
+        ),
+        ("Take 10.000 mg.", "Nimm 10.000 mg.", "Nimm 10.000 mg."),
+    ],
+)
+def test_a_copied_amount_gets_the_targets_convention(pipeline, line, answer, expected):
+    assert answered(pipeline, line, answer).text == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "expected"),
+    [
+        ("41/ 125 Metacam for cattle", "Metacam für Rinder", ["number"]),
+        ("Date: 3 May 2004", "Datum: 3. Juli 2004", ["date"]),
+        ("Copy %1 to %2", "Nach %2 kopieren", ["code"]),
+        ("Copy it", "Kopiere %s", ["code"]),
+        ("%s's %d pages", "%2$d Seiten von %1$s", []),
+        ("That is <b>not</b> hard.", "Das ist leicht.", []),
+    ],
+)
+def test_which_pairs_a_model_must_not_learn(pipeline, source, target, expected):
+    assert [
+        problem.kind for problem in EncodedPair(pipeline, source, target).problems()
+    ] == expected
