@@ -24,7 +24,7 @@ class BuildWithHookAndZoo(build_py):
         (folder / "onmt_modular.pth").write_text("import onmt_modular_hook\n")
 
     def _copy_zoo(self) -> None:
-        """Copy the repository's zoo/ into the package, where zoo/places.py looks first."""
+        """Copy the repository's zoo/ into the package, where zoo/locations.py looks first."""
         copy = Path(self.build_lib, "onmt_modular", "zoo", "builtin")
         shutil.rmtree(copy, ignore_errors=True)  # an earlier build may have left other entries
         shutil.copytree("zoo", copy, ignore=shutil.ignore_patterns(".*"))

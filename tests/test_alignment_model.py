@@ -28,8 +28,8 @@ from onmt_modular.text.languages import Direction
 from onmt_modular.text.normalizing import clean
 from onmt_modular.text.pairs import encode_pair
 from onmt_modular.text.pipeline import TextPipeline
-from onmt_modular.weights.alignment_model import Berts, alignment_model, part_of
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.alignment.model import Berts, alignment_model, part_of
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 DIRECTION = Direction("en", "de")
 PAIRS = [("red cat runs", "Dog sings, bird sleeps."), ("blue dog", "(green) cat singing")]
@@ -184,7 +184,7 @@ def test_uncased_berts_without_a_head_still_write_case_and_accents(tmp_path):
 def test_marks_that_the_source_bert_lacks_are_read_not_copied(berts):
     pipeline = TextPipeline(build(berts).tokenizer(DIRECTION), DIRECTION, 512)
     [segment] = sentences_of(pipeline, "„red“ isn’t café\u200cs")
-    assert not segment.protected.spans and pipeline.tokenizer.source.knows(segment.pieces)
+    assert not segment.masked.placeholders and pipeline.tokenizer.source.knows(segment.pieces)
 
 
 def config(folder, berts, toy_data, **changes):

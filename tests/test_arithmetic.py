@@ -13,7 +13,7 @@ from helpers import PLAIN, sample_pairs, spawn
 from onmt_modular.export.composing import composed_folder
 from onmt_modular.nn.modular import CPU
 from onmt_modular.nn.precision import best_precision, has_cpu_bf16, has_onednn
-from onmt_modular.weights.exported import ExportDescription
+from onmt_modular.weights.stored.export_folder import ExportDescription
 from onmt_modular.zoo.catalog import ZooCatalog
 
 # The libraries read these once, so each case needs a process of its own.

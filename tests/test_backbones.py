@@ -86,7 +86,9 @@ def test_a_forced_first_token_gives_the_search_of_transformers(backbones, family
     )[0]
     assert len(tokenizer.opening) == 2
     expected = tokenizer.text([tokenizer.vocabulary[at] for at in ids]).replace("\0", "")
-    translator = Translator("en-de/base", beam=1, quantization="float32", zoos=[tmp_path])
+    translator = Translator(
+        "en-de/base", beam=1, quantization="float32", zoos=[tmp_path], checks=False
+    )
     assert translator.translate(["red cat"]) == [expected] != [""]
 
 

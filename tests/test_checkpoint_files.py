@@ -11,8 +11,8 @@ from helpers import refusal, run, toy_config
 from test_save_model import RANDOM, flip_a_weight, weights
 
 from onmt_modular import ModularError, Translator
-from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.weights.stored.torch_files import load_tensors
 
 
 def holds(path, text):

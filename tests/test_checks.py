@@ -94,6 +94,7 @@ def test_a_right_translation_passes(languages, source, translation):
             "Shake it.",
             "Schütteln Sie es, sagte der Herr zu Mose und seinem Volk.",
         ),
+        ("loop", "en-zh", "Keep it in a dry and cool place.", "存放在干燥的的的的的的地方。"),
         ("untranslated", "en-de", "Keep it in a dry place.", "Keep it in a dry Ort."),
         (
             "loop",

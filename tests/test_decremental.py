@@ -8,7 +8,7 @@ from helpers import ROOT, corpus, refusal, run, sample_pairs, write_pairs
 from onmt_modular import ModularError, run_decremental, train
 from onmt_modular.recipes.decremental import models
 from onmt_modular.recipes.decremental.config import Config
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 PLAIN = {"backbone": "random", "hidden_size": 16, "heads": 2, "transformer_ff": 16, "layers": 1}
 

@@ -15,9 +15,9 @@ from onmt_modular.export.spec import write_model
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.shortlist import Shortlist
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 
 def module_on(name, layers=2):
@@ -89,8 +89,8 @@ def test_release_model_drops_the_optimizer(checkpoint, tmp_path):
 def test_a_newer_export_is_refused(checkpoint, tmp_path):
     run("onmt_modular", "export", checkpoint, "-o", tmp_path)
     path = tmp_path / "onmt_modular.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    assert "format version 2" in refusal("onmt_modular", "translate", tmp_path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    assert "format version 99" in refusal("onmt_modular", "translate", tmp_path)
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "marian-separate", "bart", "mbart-25", "nllb"])

@@ -25,7 +25,7 @@ from onmt_modular.filtering.quality.scoring_model import ModelFolder
 from onmt_modular.filtering.quality.surface_features import SurfaceFeatures
 from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.plain_export import describe_plain
+from onmt_modular.weights.stored.ct2_folder import describe_ct2_folder
 from onmt_modular.zoo.catalog import ZooCatalog
 
 FRENCH = "La reine pond ses œufs dans les cellules vides au début du printemps."
@@ -142,7 +142,7 @@ def test_a_folder_of_ctranslate2s_own_converter_is_framed_as_its_family_wants(
     ctranslate2.converters.TransformersConverter(backbones[name]).convert(str(tmp_path / "ct2"))
     for file, content in wanted.files.items():
         (tmp_path / "ct2" / file).write_bytes(content)
-    found = describe_plain(tmp_path / "ct2", direction).pipeline(tmp_path / "ct2").tokenizer
+    found = describe_ct2_folder(tmp_path / "ct2", direction).pipeline(tmp_path / "ct2").tokenizer
     assert found.source_pieces("red cat") == wanted.source_pieces("red cat")
     assert found.settings.target_prefix == wanted.settings.target_prefix
     model = ModelFolder.find(tmp_path / "ct2", False, ()).scoring_model(("en", "de"), "cpu")

@@ -17,7 +17,7 @@ from helpers import (
 
 from onmt_modular import filter_domain
 from onmt_modular.filtering.score_store import ScoreStore
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 
 def data(mixed, **more):

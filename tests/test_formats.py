@@ -12,11 +12,11 @@ from onmt_modular import ModularError, Translator, filter_domain
 from onmt_modular.evaluation.scores import EvaluationReport
 from onmt_modular.filtering.score_store import ScoreStore
 from onmt_modular.filtering.scores import UNITS
-from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.readers.pretrained import Pretrained
 from onmt_modular.weights.reference import BackboneReference, content_hash
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.weights.stored.torch_files import load_tensors
+from onmt_modular.weights.stored.whole_model import WholeModel
 from onmt_modular.zoo.backbones import matching_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.routing_profile import ByteNgrams, RoutingProfile

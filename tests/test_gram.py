@@ -11,7 +11,7 @@ from onmt_modular.text.languages import Direction
 from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 
 def read(model, ids):

@@ -9,7 +9,7 @@ from helpers import lines_of, run, sample_pairs, score_rows, stock_config, toy_c
 
 import onmt_modular
 from onmt_modular import ModularError
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 PAIRS = [("Grüße red cat", "blue dog"), ("", ""), (" ", " "), *sample_pairs("test")[:5]]
 SOURCE, TARGET = ("".join(f"{line}\n" for line in side) for side in zip(*PAIRS, strict=True))

@@ -20,7 +20,7 @@ import pytest
 from helpers import ZooServer, run, toy_config, write_lines
 
 from onmt_modular import publish
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 TRIES = int(os.environ.get("INTERRUPTIONS", 2))
 PROCESSES = multiprocessing.get_context("forkserver")

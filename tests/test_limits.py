@@ -12,8 +12,8 @@ from helpers import ZooServer, refusal
 from onmt_modular import ModularError, Translator, align, limits
 from onmt_modular.formats.lines import read_lines, read_pairs
 from onmt_modular.formats.memories import pair_files
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.shortlist import Shortlist
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo import downloads
 from onmt_modular.zoo.routing_profile import RoutingProfile
 

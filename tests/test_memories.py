@@ -9,7 +9,7 @@ from helpers import filter_outputs, lines_of, run, toy_config
 from onmt_modular import ModularError, filter_domain
 from onmt_modular.formats.lines import read_pairs
 from onmt_modular.formats.memories import pair_files
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 PAIRS = [("Open the file %s.", "Öffnen Sie die Datei %s."), ('Say "a" & b', 'Sag "a" & b')]
 TMX = """<?xml version="1.0" encoding="UTF-8"?><!DOCTYPE tmx SYSTEM "tmx14.dtd">

@@ -18,8 +18,8 @@ from helpers import (
 from onmt_modular import ModularError, filter_domain, run_decremental
 from onmt_modular.formats.lines import read_pairs
 from onmt_modular.formats.memories import members_sha256, pair_files
-from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.weights.stored.torch_files import load_tensors
 
 
 def read(paths, languages=("en", "de")):

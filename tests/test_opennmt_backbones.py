@@ -19,7 +19,7 @@ from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.stored.torch_files import load_tensors
 
 SOURCE, TARGET = "red cat sleeps here green bird sings", "dog runs here blue red"
 _ONMTTOK = "{'mode': 'aggressive', 'joiner_annotate': True, 'case_markup': True}"
@@ -164,4 +164,4 @@ def test_an_encoder_that_cannot_read_the_target_does_not_align(stock_checkpoints
     stored["vocab"]["tgt"][4:] = [f"Ж{at}" for at in range(len(stored["vocab"]["tgt"]) - 4)]
     torch.save(stored, tmp_path / "russian.pt")
     with pytest.raises(ModularError, match="reads ru too"):
-        Backbone(str(tmp_path / "russian.pt")).target_reader(Direction("en", "ru"))
+        Backbone(str(tmp_path / "russian.pt")).target_language_tokenizer(Direction("en", "ru"))

@@ -148,7 +148,7 @@ def test_a_redirected_input_is_no_output(work, arguments):
 
 def test_both_streams_may_go_to_one_log(work):
     assert shell("--routes /dev/stderr < in.en >> log 2>&1").returncode == 0
-    assert len(lines_of("log")) == 2
+    assert lines_of("log")[1:] == ["export", "1 of 1 segments flagged."]
 
 
 def test_the_python_api_refuses_too(work):

@@ -16,7 +16,7 @@ from helpers import (
     write_pairs,
 )
 
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.stored.torch_files import load_tensors
 
 REGISTERED = (
     "print('modular' in onmt.encoders.str2enc, 'modular' in onmt.decoders.str2dec,"

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import tempfile
 import unicodedata
 from dataclasses import replace
@@ -40,7 +41,7 @@ from onmt_modular.training.corpus import Corpus, CorpusFiles
 from onmt_modular.translation.lines import translate_lines
 from onmt_modular.weights.architecture import Weights, map_tied
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.module import Module
+from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.new_model import Shape, Subwords, new_model
 
 EN_DE = Direction("en", "de")
@@ -114,7 +115,9 @@ def test_a_model_that_copies_gives_each_line_back_in_its_place(pipeline, lines):
 
     def letters(text):  # a tokenizer may rewrite … as three stops, and a cut adds a space
         plain = text.translate(str.maketrans(tokenizer.source.plain_forms))
-        return "".join(unicodedata.normalize("NFKD", plain).split())
+        # An accelerator's mark may move to an earlier letter of the same kind.
+        joined = "".join(unicodedata.normalize("NFKD", plain).split())
+        return re.sub("[&_]", "", joined), joined.count("&"), joined.count("_")
 
     found = [
         best.text for (best,) in translate_lines(lines, ScriptedEngine(pipeline), checks=False)
@@ -231,7 +234,9 @@ def test_any_architecture_exports_with_the_scores_of_torch(
     backbone = Backbone("random", model=replace(model, trained=weights))
     trans = random_trans(weights, trans_layers) if trans_layers else {}
     output = folder / "export"
-    probes = export_module(Module(backbone.reference, EN_DE, trans), backbone, output, "float32")
+    probes = export_module(
+        TransModule(backbone.reference, EN_DE, trans), backbone, output, "float32"
+    )
     results = ctranslate2.Translator(str(output)).score_batch(probes.sources, probes.targets)
     found = [score for result in results for score in result.log_probs]
     assert found == pytest.approx(probes.scores, abs=1e-3)

@@ -16,7 +16,7 @@ from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.pairs import encode_pair
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.exported import ExportDescription
+from onmt_modular.weights.stored.export_folder import ExportDescription
 from onmt_modular.weights.trans import initial_trans
 
 EN_DE, EN_MG = Direction("en", "de"), Direction("en", "mg")
@@ -69,7 +69,10 @@ def test_marks_that_the_vocabulary_has_stay_and_others_are_still_carried(opus):
     pipeline = Backbone(opus).pipeline(EN_MG)
     assert pipeline.tokenizer.text(encode_pair(pipeline, "‹red›", "‹red›")[1]) == "‹red›"
     (segment,) = sentences_of(pipeline, "The cat’s 🎉 at https://example.org/a–b")
-    assert [span.text for span in segment.protected.spans] == ["🎉", "https://example.org/a–b"]
+    assert [each.part.text for each in segment.masked.placeholders] == [
+        "🎉",
+        "https://example.org/a–b",
+    ]
 
 
 def test_a_vocabulary_of_raw_text_is_given_the_text_as_it_is(backbones):

@@ -202,7 +202,7 @@ def test_a_program_gets_exceptions_and_may_set_options_after_parsing(checkpoint,
         InferenceEnginePY(opt)
     opt.report_align, opt.max_length = False, 1
     search = InferenceEnginePY(opt).translator.search
-    ((best,),) = search.search([tuple(search.pipeline.tokenizer.source_pieces("red cat"))])
+    ((best, *_),) = search.search([tuple(search.pipeline.tokenizer.source_pieces("red cat"))])
     assert len(best.pieces) == 1
 
 

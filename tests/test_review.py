@@ -218,3 +218,24 @@ def test_the_page_has_the_worst_first_marks_the_fault_and_keeps_text_as_text(tmp
     assert not tags & {"script", "i"} and "number: 10 became 1" in texts
     assert re.findall(r"<td>(\d)</td>", page) == ["2", "3", "1"]
     assert re.findall("<mark>(.*?)</mark>", page) == ["10", "1"]
+
+
+def test_onmt_translate_places_tags_and_keeps_numbers_too(tmp_path):
+    lines = [
+        "Do <b>not</b> take this medicine if you are pregnant.",
+        "10 Patients died in the study.",
+    ]
+    source, output = write_lines(tmp_path / "in.en", lines), tmp_path / "out"
+    run("onmt_translate", "-model", "en-de/medical", "-src", source, "-output", output)
+    tagged, counted = lines_of(output)
+    assert "<b>nicht</b>" in tagged and re.search(r"\b10 Patienten", counted)
+    run(
+        "onmt_translate", "-model", "en-de/medical", "-src", source, "-output", output, "-no_checks"
+    )
+    assert "10" not in lines_of(output)[1]
+
+
+def test_the_backbone_takes_the_retry_and_is_named():
+    exact = Translator("en-de/law", beam=1, quantization="float32")
+    (found,) = exact.review(["Neither party shall be liable unless it acted wilfully."])
+    assert (found.model, found.flags) == ("en-de/base", [])

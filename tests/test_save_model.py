@@ -23,7 +23,7 @@ from onmt_modular import ModularError
 from onmt_modular.training import launch
 from onmt_modular.training.data_section import DataSection
 from onmt_modular.training.destination import sole_run
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 RANDOM = {"backbone": "random", "hidden_size": 16, "heads": 2, "transformer_ff": 16, "layers": 1}
 

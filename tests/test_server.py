@@ -36,6 +36,9 @@ def test_it_listens_on_loopback_and_keeps_lines_apart(address):
     reply = ask(address, "en-de/auto", f"{LAW}\n\n{LAW}").json()
     (expected,) = Translator("en-de/law", beam=1).translate([LAW])
     assert reply["translations"] == [expected, "", expected]
+    first = reply["reviews"][0]
+    assert (first["model"], first["flags"], first["match"]) == (reply["models"][0], [], None)
+    assert len(reply["reviews"]) == 3 and 50 < first["score"] <= 100
     assert reply["models"][::2] == ["en-de/law"] * 2
 
 

@@ -4,11 +4,12 @@ import json
 from dataclasses import asdict
 
 import pytest
-from helpers import T5_SMALL
+from helpers import T5_SMALL, lines_of, run, write_pairs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import answered, shown
 
+from onmt_modular import Translator, export_model, publish, train
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.missing_letters import MissingLetters
 from onmt_modular.text.pairs import encode_pair
@@ -85,8 +86,8 @@ def test_capitals_are_read_as_ordinary_text_and_given_back(
 
 def test_training_reads_capitals_as_translation_does(pipeline_for):
     pipeline = pipeline_for("en-de")
-    shouted = encode_pair(pipeline, "THE HOUSE IS NEW", "DAS HAUS IST NEU")
-    assert shouted == encode_pair(pipeline, "The house is new", "Das Haus ist neu")
+    shouted = encode_pair(pipeline, "THE HOUSE IS HERE", "DAS HAUS IST HIER")
+    assert shouted == encode_pair(pipeline, "The house is here", "Das Haus ist hier")
 
 
 @pytest.mark.parametrize(
@@ -165,3 +166,19 @@ def test_no_break_spaces_follow_the_training_text_and_the_source(pipeline_for):
     assert (
         answered(pipeline_for("en-de"), "Take 10\u00a0mg", "Nimm 10 mg").text == "Nimm 10\u00a0mg"
     )
+
+
+def test_a_modules_spelling_goes_with_it_to_exports_zoos_and_both_translators(tmp_path):
+    pairs = [("The horse is yellow.", "Kůň je žlutý."), ("Three doors.", "Tři dveře.")]
+    source, target = write_pairs(tmp_path / "czech", pairs * 8)
+    config = {"backbone": T5_SMALL, "src_lang": "en", "tgt_lang": "cs", "trans_layers": 1}
+    config |= {"data": {"czech": {"path_src": str(source), "path_tgt": str(target)}}}
+    config |= {"save_model": str(tmp_path / "model"), "train_steps": 60, "model_dtype": "fp32"}
+    train(config | {"batch_size": 4})
+    checkpoint, zoo = tmp_path / "model_step_60.pt", tmp_path / "zoo"
+    publish(checkpoint, "en-cs/tiny", zoo)
+    export_model("en-cs/tiny", tmp_path / "export", quantization="float32", zoos=[zoo])
+    sources, expected = map(list, zip(*pairs, strict=True))
+    assert Translator(tmp_path / "export").translate(sources) == expected
+    run("onmt_translate", "-model", checkpoint, "-src", source, "-output", tmp_path / "out")
+    assert lines_of(tmp_path / "out")[:2] == expected

@@ -19,6 +19,7 @@ from helpers import (
     spawn_two_processes,
     toy_config,
     write_lines,
+    write_pairs,
 )
 
 from onmt_modular.nn.modular import CPU, ModularModel
@@ -29,8 +30,8 @@ from onmt_modular.training.history import History
 from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.weights.stored.torch_files import load_tensors
 from onmt_modular.weights.trans import initial_trans
 
 
@@ -255,8 +256,7 @@ def test_stock_transforms_take_a_corpus_own_settings(train, toy_data, caplog):
     names = ["normalize", "uppercase", "backbone_tokenize", "filtertoolong"]
     own = corpus(toy_data, "train", transforms=names, upper_corpus_ratio=1.0)
     with caplog.at_level(logging.INFO):
-        train(data={"toy": own | {"tgt_seq_length": 14}})
-    # Five words pass that length only in capitals, which are a piece each.
+        train(data={"toy": own | {"tgt_seq_length": 7}})
     assert "for FilterTooLongTransform" in caplog.text
 
 
@@ -388,3 +388,15 @@ def test_a_real_encoder_gives_a_sentence_the_same_bits_in_any_batch(backbones):
 
     for source, together in zip(sources, encoded(sources), strict=True):
         assert torch.equal(together, encoded([source])[0])
+
+
+def test_pairs_whose_numbers_or_codes_differ_are_skipped_and_counted(train, tmp_path, caplog):
+    pairs = [("red cat 12", "cat dog"), ("dog 30", "dog 31"), ("red %s", "cat"), ("red 5", "cat 5")]
+    write_pairs(tmp_path / "odd", pairs)
+    data = {"odd": corpus(tmp_path, "odd")}
+    with caplog.at_level(logging.INFO):
+        train(data=data)
+        assert "skipped 2 for numbers that differ; 1 for codes that differ." in caplog.text
+        caplog.clear()
+        train(data=data, skip_pair_checks=True, overwrite=True)
+    assert "Saved" in caplog.text and "that differ" not in caplog.text

@@ -19,7 +19,7 @@ from onmt_modular.engines.torch_greedy import GreedyEngine
 from onmt_modular.errors import is_installed
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.translation.lines import translate_lines
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.models import load_module
 

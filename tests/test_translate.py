@@ -245,7 +245,10 @@ def test_repeats_are_translated_once_and_input_is_streamed(checkpoint, monkeypat
 
     monkeypatch.setattr(CTranslate2Engine, "_submit", counting)
     endless = itertools.cycle(["red cat", "blue dog", "red  cat"])
-    assert len(list(itertools.islice(Translator(checkpoint).stream(endless), 40_000))) == 40_000
+    assert (
+        len(list(itertools.islice(Translator(checkpoint, checks=False).stream(endless), 40_000)))
+        == 40_000
+    )
     assert len(submitted) == 2
 
 

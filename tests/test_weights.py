@@ -12,13 +12,13 @@ from safetensors.torch import load_file
 
 from onmt_modular import ModularError
 from onmt_modular.text.languages import Direction
-from onmt_modular.weights.alignment_model import Berts, alignment_model
+from onmt_modular.weights.alignment.model import Berts, alignment_model
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.module_file import pack_trans, unpack_trans
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.weights.stored.torch_files import load_tensors
+from onmt_modular.weights.stored.trans_file import pack_trans, unpack_trans
+from onmt_modular.weights.stored.whole_model import WholeModel
 from onmt_modular.weights.trans import with_trans
-from onmt_modular.weights.whole_model import WholeModel
 from onmt_modular.zoo.backbones import matching_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 
@@ -81,8 +81,8 @@ def test_loading_runs_no_code(tmp_path, zipped):
 
 
 def test_a_newer_checkpoint_is_refused(checkpoint, tmp_path):
-    torch.save(load_tensors(checkpoint) | {"onmt_modular_checkpoint": 2}, tmp_path / "new.pt")
-    with pytest.raises(ModularError, match="format version 2"):
+    torch.save(load_tensors(checkpoint) | {"onmt_modular_checkpoint": 99}, tmp_path / "new.pt")
+    with pytest.raises(ModularError, match="format version 99"):
         Checkpoint.load(tmp_path / "new.pt")
 
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 from unittest import mock
 
@@ -32,7 +33,7 @@ from onmt_modular.nn.parts import TrainedLinear
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 TINY = {"hidden_size": 48, "heads": 2, "transformer_ff": 96, "layers": 2, "model_dtype": "fp32"}
 
@@ -71,10 +72,10 @@ def right_lines(model, source, reference):
 
 @pytest.fixture(scope="module")
 def two_languages(toy_data, tmp_path_factory):
-    """The toy task with its targets in capitals, so that the languages can be told apart."""
+    """The toy task with its targets spelt backwards, so that the languages can be told apart."""
     folder = shutil.copytree(toy_data, tmp_path_factory.mktemp("two") / "data")
     for path in folder.glob("*.tgt"):
-        path.write_text(path.read_text().upper())
+        path.write_text(re.sub(r"\w+", lambda word: word[0][::-1], path.read_text()))
     return folder
 
 

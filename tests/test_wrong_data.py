@@ -73,8 +73,8 @@ def test_a_toy_task_is_in_any_language(toy_data):
 
 def test_skipped_pairs_name_the_characters_that_the_vocabulary_lacks(config, tmp_path, caplog):
     caplog.set_level(logging.INFO)
-    pairs = [("red cat", "cat Ж runs Ж"), ("dog", "Ж ŋ"), ("blue Ж", "dog Ж"), ("12", "cat")]
+    pairs = [("red cat", "cat ⊕ runs ⊕"), ("dog", "⊕ ∑"), ("blue ⊕", "dog ⊕"), ("12", "cat")]
     write_pairs(tmp_path / "odd", [*pairs, ("red", "cat")])
     run("onmt_train", "-config", config(data={"odd": corpus(tmp_path, "odd")}))
-    reasons = "(Ж U+0416 in 2, ŋ U+014B in 1, a source without words in 1)"
+    reasons = "(⊕ U+2295 in 2, ∑ U+2211 in 1, a source without words in 1)"
     assert f"skipped 3 for text that the vocabulary cannot spell {reasons}" in caplog.text

@@ -22,9 +22,9 @@ from helpers import (
 
 from onmt_modular import ModularError, TestSet, Translator, publish
 from onmt_modular.storage import file_sha256
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.places import BUILT_IN
+from onmt_modular.zoo.locations import BUILT_IN
 
 NAME = "en-de/toy"
 LINES = ["red cat sleeps", "blue dog"]
@@ -174,7 +174,7 @@ def test_an_index_cannot_point_outside(zoo, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda description: description.update(format_version=2), "format version 2"),
+        (lambda description: description.update(format_version=99), "format version 99"),
         (lambda description: description.pop("backbone"), "module.json is not valid"),
         (lambda d: d["probes"].update(scores=[-0.5] * len(d["probes"]["scores"])), "differs"),
     ],

@@ -12,7 +12,7 @@ from onmt_modular.engines.batching import HYPOTHESES_PER_BATCH, sorted_batches
 from onmt_modular.engines.protocol import AttentionWeights, Hypothesis, Progress
 from onmt_modular.errors import ModularError
 from onmt_modular.text.pipeline import Pieces
-from onmt_modular.weights.exported import VMAP_FILE, ExportDescription
+from onmt_modular.weights.stored.export_folder import VMAP_FILE, ExportDescription
 
 _TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 8192}
 _SCORED_TOKENS_PER_BATCH = {"cpu": 128, "cuda": 8192}

@@ -31,7 +31,7 @@ class Correlator:
     def __init__(self, module: TransModule, backbone: Backbone) -> None:
         self._model = model = ModularModel(backbone.weights, module.trans).eval()
         self._source = backbone.tokenizer(module.direction)
-        self._target = backbone.target_reader(module.direction)
+        self._target = backbone.target_language_tokenizer(module.direction)
         self._settings: dict[str, Callable[[Tensor, Layout], Tensor]] = {
             "enc2enc": lambda encoded, _: model.without_trans(encoded),
             "enc2trans": model.transfer,

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from onmt_modular.errors import ModularError, is_installed
 from onmt_modular.export import cache
 from onmt_modular.storage import StrPath, file_sha256, locked_folder, remove_folder, scratch_folder
-from onmt_modular.weights.exported import ExportDescription, check_export, is_export
+from onmt_modular.weights.stored.export_folder import ExportDescription, check_export, is_export
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import DESCRIPTION, ZooEntry
 from onmt_modular.zoo.index import INDEX_FILE
+from onmt_modular.zoo.locations import LocalZoo
 from onmt_modular.zoo.models import find_entry, is_zoo_name, load_checkpoint, with_backbone
-from onmt_modular.zoo.places import LocalZoo
 
 if TYPE_CHECKING:
     from onmt_modular.export.parity import ParityProbes

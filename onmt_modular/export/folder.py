@@ -11,7 +11,9 @@ from onmt_modular.export.reordering import with_specials_first
 from onmt_modular.export.spec import write_model
 from onmt_modular.storage import StrPath, atomic_folder
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.exported import (
+from onmt_modular.weights.module import TransModule
+from onmt_modular.weights.shortlist import Shortlist
+from onmt_modular.weights.stored.export_folder import (
     FIXED_NAMES,
     QUANTIZATIONS,
     VMAP_FILE,
@@ -19,8 +21,6 @@ from onmt_modular.weights.exported import (
     is_export,
     write_checksums,
 )
-from onmt_modular.weights.module import TransModule
-from onmt_modular.weights.shortlist import Shortlist
 from onmt_modular.weights.trans import with_trans
 
 

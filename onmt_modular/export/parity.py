@@ -72,6 +72,3 @@ class ParityProbes:
                 f"The {quantization} export differs from the torch model by {difference:.2g} in "
                 f"log-probability (at most {tolerance} is allowed), so it was not kept."
             )
-
-
-Probes = ParityProbes  # OLD NAME

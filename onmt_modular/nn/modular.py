@@ -29,7 +29,7 @@ from onmt_modular.nn.layout import Layout, group_cuts
 from onmt_modular.nn.parts import Parts
 from onmt_modular.nn.precision import Precision
 from onmt_modular.nn.stack import DecoderStack, Stack
-from onmt_modular.weights.alignment_model import Part, part_of
+from onmt_modular.weights.alignment.model import Part, part_of
 from onmt_modular.weights.architecture import Array, Arrays, Weights, map_tied
 from onmt_modular.weights.trans import last_encoder_norm, trans_depth, with_trans
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from onmt_modular.export.cache import backbone_files
 from onmt_modular.export.composing import export_model
 from onmt_modular.storage import refuse_overwriting, without_home
-from onmt_modular.weights.checkpoint import Checkpoint
-from onmt_modular.weights.checkpoint import average as average_checkpoints
-from onmt_modular.weights.exported import QUANTIZATIONS
-from onmt_modular.weights.sharing import shareable
-from onmt_modular.zoo.backbones import published_copy
+from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import average as average_checkpoints
+from onmt_modular.weights.stored.export_folder import QUANTIZATIONS
+from onmt_modular.weights.stored.sharing import shareable
+from onmt_modular.zoo.backbones import find_published_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 
 
@@ -46,7 +46,7 @@ def _write(model: Checkpoint, output: str, inputs: Sequence[str]) -> None:
     backbone = model.module.backbone
     refuse_overwriting(output, [*inputs, *backbone_files(backbone.name)])
     if not model.whole and os.path.isabs(backbone.name):
-        copy = published_copy(backbone, ZooCatalog())
+        copy = find_published_backbone(backbone, ZooCatalog())
         backbone = replace(backbone, name=copy.name if copy else without_home(backbone.name))
         model = replace(model, module=replace(model.module, backbone=backbone))
     shareable(model).save(output)

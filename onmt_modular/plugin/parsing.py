@@ -24,8 +24,8 @@ from onmt_modular.training.option_table import (
     MODEL_TYPE,
 )
 from onmt_modular.training.transforms import TOKENIZE
-from onmt_modular.weights.checkpoint import is_checkpoint
-from onmt_modular.zoo.index import is_name
+from onmt_modular.weights.stored.checkpoint import is_checkpoint
+from onmt_modular.zoo.index import is_entry_name
 
 Parsed = tuple[argparse.Namespace, list[str]]  # the options, and the arguments that are none
 StockParse = Callable[[Any], Parsed]  # OpenNMT-py's own parsing, into the given namespace
@@ -41,7 +41,9 @@ _UNSET = object()
 
 def names_our_model(name: str) -> bool:
     """Return whether this is a checkpoint of ours, or a folder or zoo name, which stock lacks."""
-    return is_checkpoint(name) if os.path.isfile(name) else os.path.isdir(name) or is_name(name)
+    return (
+        is_checkpoint(name) if os.path.isfile(name) else os.path.isdir(name) or is_entry_name(name)
+    )
 
 
 def parse(parser: Any, stock: StockParse, namespace: Any) -> Parsed:

@@ -27,8 +27,8 @@ from onmt.utils.parse import ArgumentParser
 from onmt_modular.errors import ModularError, exit_on_error
 from onmt_modular.plugin import building, model, options, parsing, server, stock_data
 from onmt_modular.plugin.commands import errors_as_exits
-from onmt_modular.weights.checkpoint import is_checkpoint
-from onmt_modular.weights.pickles import check_checksums, check_torch_file
+from onmt_modular.weights.stored.checkpoint import is_checkpoint
+from onmt_modular.weights.stored.torch_files import check_checksums, check_torch_file
 
 _TRANSFORM_MODULES = ("filters", "noise", "transform")  # importing one registers its transforms
 

@@ -13,7 +13,7 @@ from onmt_modular.plugin.commands import errors_as_exits
 from onmt_modular.plugin.options import is_modular
 from onmt_modular.text.pairs import unframed_pair
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.index import is_name
+from onmt_modular.zoo.index import is_entry_name
 
 _COMMAND = "onmt.bin.server"
 
@@ -102,4 +102,4 @@ def textbatch_to_tensor(
 
 
 def _is_zoo_name(model: str, root: str) -> bool:
-    return is_name(model) and not os.path.exists(os.path.join(root, model))
+    return is_entry_name(model) and not os.path.exists(os.path.join(root, model))

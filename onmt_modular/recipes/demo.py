@@ -12,7 +12,7 @@ from onmt_modular.filtering.report import FilterResult
 from onmt_modular.formats.lines import line_writer, read_lines
 from onmt_modular.recipes.train import train
 from onmt_modular.translation.translator import Translator
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 SAMPLE = Path(__file__).parent / "sample"
 _EXAMPLES_SHOWN = 4

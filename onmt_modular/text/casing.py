@@ -11,7 +11,6 @@ from onmt_modular.text.word_lists import WordList
 
 _WORD = re.compile(r"(?<!\w)[^\W\d_]+(?:['’][^\W\d_]+)*(?!\w)")
 _TWO_CAPITALS = re.compile(r"[A-ZÀ-ÞĀ-ž\u0386-\u03ab\u0400-\u042f\u0531-\u0556\u1e00-\u1eff]{2}")
-_LONGEST_ACRONYM = 5
 _LONGEST_SYMBOL = 3  # Text in capitals may still have small letters in mg, kHz and the like.
 _CAPITALS_PER_OTHER_WORD = 6  # or in a name such as McDonald
 _COST_PER_PIECE = 2.3  # By Zipf's law, a piece's probability is about a tenth over its rank.
@@ -82,10 +81,7 @@ class Truecaser:
 
     def _likeliest(self, word: str) -> str:
         small = "".join(c.lower() if len(c.lower()) == 1 else c for c in word)
-        forms = [small, word[0] + small[1:]]
-        if len(word) <= _LONGEST_ACRONYM:
-            forms.append(word)
-        return min(forms, key=self._cost)
+        return min([small, word[0] + small[1:], word], key=self._cost)
 
     def _cost(self, word: str) -> float:
         """Estimate minus the log-probability. Vocabularies list their frequent pieces first."""

@@ -105,7 +105,7 @@ class TextPipeline:
         pieces = pieces[: self.output_limit(sentence.pieces)]
         written = self.spelling.decode_target(self.tokenizer.text(pieces), masked.text)
         repairs = []
-        if (text := without_invented_codes(written)) != written:
+        if (text := without_invented_codes(written, masked.text)) != written:
             repairs.append(Problem("code", "the model wrote a code of its own"))
         counts = placeholder_counts(masked, text)
         for number, placeholder in enumerate(masked.placeholders, 1):

@@ -87,12 +87,11 @@ class Spelling:
         if self.writes_digraphs:
             text = _DIGRAPH.sub(lambda found: _from_digraph(found, source), text)
         if self.source.letters and not source.isascii():
-            spelt = {
-                form: word
-                for word in _WORD.findall(source)
-                if (marked := self.source.marked(word)) != word
-                for form in (marked, word[0].lower() + word[1:])
-            }
+            words = _WORD.findall(source)
+            small = {ord(letter): letter.lower() for letter in self.source.letters}
+            spelt = {self.source.marked(word): word for word in words}
+            spelt |= {word.translate(small): word for word in words}
+            spelt |= {word: word for word in words}
             text = _WORD.sub(lambda word: spelt.get(word[0], word[0]), text)
         if UNKNOWN_MARK in text:
             # On its own, the token is more likely a symbol that the backbone saw in pretraining.

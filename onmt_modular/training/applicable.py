@@ -17,8 +17,8 @@ from onmt_modular.training.option_table import (
     RUN_OPTIONS,
 )
 from onmt_modular.training.options import TRAINING_OPTIONS
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.new_model import RANDOM
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 
 def applicable_options(

@@ -19,7 +19,7 @@ from onmt_modular.training.identity import RunIdentity
 from onmt_modular.training.processes import on_first_process
 from onmt_modular.training.saved_files import SavedFile, checkpoint_path, saved_files
 from onmt_modular.training.start import Start
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 logger = logging.getLogger("onmt")
 

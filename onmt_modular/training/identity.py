@@ -9,8 +9,8 @@ from onmt_modular.training.corpus import Corpus, for_training
 from onmt_modular.training.option_table import ALL_OPTIONS
 from onmt_modular.training.processes import rank_and_world_size
 from onmt_modular.training.start import Start
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.reference import content_hash
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 NOT_IN_IDENTITY = {name for name, option in ALL_OPTIONS.items() if not option.in_identity}
 NOT_IN_IDENTITY |= {"domain_workers", "quality_workers"}  # a filter keeps the same pairs with any

@@ -38,8 +38,8 @@ from onmt_modular.training.saved_files import checkpoint_path
 from onmt_modular.training.start import Start, first_step, start_fresh, start_from
 from onmt_modular.training.stock import LoadStock, Stock
 from onmt_modular.training.validation import Validation
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.new_model import RANDOM
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo.models import load_checkpoint
 
 logger = logging.getLogger("onmt")

@@ -6,7 +6,7 @@ from typing import Any
 
 from onmt_modular.errors import ModularError
 from onmt_modular.training.data_section import parse_data
-from onmt_modular.weights.checkpoint import is_checkpoint
+from onmt_modular.weights.stored.checkpoint import is_checkpoint
 
 
 def named_files(options: Mapping[str, Any]) -> list[str]:

@@ -14,9 +14,9 @@ from onmt_modular.text.tokenizers.segmenters import load_segmenter
 from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.option_table import NEW_MODEL_OPTIONS
-from onmt_modular.weights.alignment_model import Berts, alignment_model
+from onmt_modular.weights.alignment.model import Berts, alignment_model
 from onmt_modular.weights.new_model import Shape, Subwords, new_model
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.stored.whole_model import WholeModel
 
 logger = logging.getLogger("onmt")
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from onmt_modular.text.noise import BLANK, WordNoise
 from onmt_modular.training.option import Option, option, options_of
 from onmt_modular.training.options import TRAINING_OPTIONS
-from onmt_modular.weights.alignment_model import Berts
+from onmt_modular.weights.alignment.model import Berts
 from onmt_modular.weights.new_model import Shape
 from onmt_modular.weights.readers.opennmt import ACTIVATIONS
 

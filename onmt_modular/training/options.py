@@ -12,7 +12,7 @@ from typing import Any, Literal
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.precision import Precision
 from onmt_modular.training.option import AT_LEAST_ONE, FRACTION, NOT_NEGATIVE, option, options_of
-from onmt_modular.weights.alignment_model import PARTS, Part
+from onmt_modular.weights.alignment.model import PARTS, Part
 from onmt_modular.weights.trans import TransInit
 
 Criterion = Literal["ppl", "accuracy", "BLEU", "TER"]

@@ -8,7 +8,7 @@ from tabulate import tabulate
 from onmt_modular.errors import ModularError
 from onmt_modular.training.history import History, Scores
 from onmt_modular.training.saved_files import checkpoint_path, saved_files
-from onmt_modular.weights.pickles import check_checksums
+from onmt_modular.weights.stored.torch_files import check_checksums
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from onmt_modular.training.saved_files import checkpoint_path
 from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.training.validation import Validation
-from onmt_modular.weights.alignment_model import PARTS
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.alignment.model import PARTS
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 logger = logging.getLogger("onmt")
 
@@ -235,7 +235,7 @@ def _summary(corpus: Corpus) -> dict[str, Any]:
 
 def _target_as_source(start: Start, tokenizer: Tokenizer) -> Callable[[Ids], Ids]:
     """Return a function that tokenises a target as Enc's input, for the Gram loss."""
-    reader = start.backbone.target_reader(start.module.direction)
+    reader = start.backbone.target_language_tokenizer(start.module.direction)
     longest = start.backbone.weights.architecture.max_positions
 
     def as_source(target: Ids) -> Ids:

@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from onmt_modular.errors import ModularError
-from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint, read_outline
+from onmt_modular.weights.stored.checkpoint import (
+    Checkpoint,
+    is_checkpoint,
+    load_checkpoint_metadata,
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def saved_files(save_model: str) -> list[SavedFile]:
 
 def _read(path: Path, step: int) -> SavedFile:
     try:
-        outline = read_outline(path)
+        outline = load_checkpoint_metadata(path)
     except ModularError:
         is_empty = path.is_file() and not path.stat().st_size
         return SavedFile(path, step, None, is_damaged=is_empty or is_checkpoint(path))

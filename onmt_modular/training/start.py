@@ -20,12 +20,12 @@ from onmt_modular.training.option_table import BERT_OPTIONS, NEW_MODEL_OPTIONS
 from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.task import Task
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.new_model import RANDOM
-from onmt_modular.weights.sharing import without_folder
+from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.weights.stored.sharing import without_folder
+from onmt_modular.weights.stored.whole_model import WholeModel
 from onmt_modular.weights.trans import initial_trans, trans_depth
-from onmt_modular.weights.whole_model import WholeModel
 from onmt_modular.zoo.backbones import backbone_of, find_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 

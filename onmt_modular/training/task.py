@@ -8,7 +8,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.corpus import Corpus, for_training
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.stored.whole_model import WholeModel
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,10 @@ from onmt_modular.text.pipeline import Decoded, Sentence
 Fallback = Callable[[], Engine | None]
 
 _MASKING_HELPS = {"number", "date"}
-# Nonsense can pass the checks too, so a retry must be nearly as likely as the first translation.
-_MOST_NATS_LOST_PER_PIECE = 1.0
+# Nonsense can pass the checks too, so a retry must be nearly as likely as the first translation,
+# and more likely than a model's wild guesses. Both are in nats per piece.
+_MOST_SCORE_LOST = 1.0
+_LOWEST_SCORE = -2.5
 
 
 @dataclass(eq=False)
@@ -107,9 +109,8 @@ class _Attempts:
 
     def _rank(self, first: Candidate, candidate: Candidate) -> tuple[bool, int, bool]:
         """Lower is better. Not every program takes numbered arguments, so their order counts."""
-        is_unlikely = (
-            candidate.hypothesis.score < first.hypothesis.score - _MOST_NATS_LOST_PER_PIECE
-        )
+        lowest = max(first.hypothesis.score - _MOST_SCORE_LOST, _LOWEST_SCORE)
+        is_unlikely = candidate is not first and candidate.hypothesis.score < lowest
         is_failed_fallback = candidate.engine is not self._first_engine and bool(candidate.problems)
         is_ruled_out = (is_unlikely or is_failed_fallback) and not first.decoded.is_empty
         return is_ruled_out, severity(candidate.problems), candidate.decoded.reorders_arguments
@@ -119,7 +120,9 @@ def _finish(candidates: list[Candidate]) -> None:
     """Fill in the candidates' parts. Those with tags need the attention of their engine."""
     tagged: dict[int, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
-        if candidate.decoded.is_empty:  # The source is of more use to a reviewer than nothing.
+        decoded = candidate.decoded
+        if decoded.is_empty and (candidate.problems or not decoded.text):
+            # The source is of more use to a reviewer than nothing.
             candidate.parts = list(candidate.sentence.segment.parts())
         elif candidate.sentence.needs_attention:
             tagged[id(candidate.engine)].append(candidate)

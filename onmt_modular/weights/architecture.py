@@ -104,6 +104,3 @@ def map_tied(arrays: Mapping[str, Array], change: Callable[[str], Value]) -> dic
         if id(array) not in changed:
             changed[id(array)] = change(name)
     return {name: changed[id(array)] for name, array in arrays.items()}
-
-
-under = arrays_under  # OLD NAME

@@ -13,15 +13,15 @@ from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.text.spelling import Spelling
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.weights.architecture import Weights
-from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
-from onmt_modular.weights.pickles import check_torch_file
 from onmt_modular.weights.readers.bart import Bart, M2m100, MBart
 from onmt_modular.weights.readers.marian import Marian
 from onmt_modular.weights.readers.opennmt import OpenNmt
 from onmt_modular.weights.readers.pretrained import Pretrained, Result
 from onmt_modular.weights.readers.t5 import T5
 from onmt_modular.weights.reference import BackboneReference, content_hash
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.stored.checkpoint import Checkpoint, is_checkpoint
+from onmt_modular.weights.stored.torch_files import check_torch_file
+from onmt_modular.weights.stored.whole_model import WholeModel
 
 
 class Reader(Protocol):
@@ -93,7 +93,7 @@ class Backbone:
         """Download a hub model's damaged files again. Return whether there were any."""
         return self._files is not None and self._files.repair()
 
-    def target_reader(self, direction: Direction) -> Tokenizer:
+    def target_language_tokenizer(self, direction: Direction) -> Tokenizer:
         """Return the tokenizer with which the encoder reads text of the target language."""
         tokenizer = self.tokenizer(Direction(direction.target, direction.target))
         stride = 1 + len(tokenizer.vocabulary) // _SAMPLE_PIECES

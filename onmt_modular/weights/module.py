@@ -36,6 +36,3 @@ class TransModule:
         backbone = BackboneReference(**description["backbone"])
         spelling = Spelling.from_dict(description.get("spelling"))
         return cls(backbone, Direction(**description["direction"]), trans, spelling)
-
-
-Module = TransModule  # OLD NAME

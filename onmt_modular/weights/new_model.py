@@ -13,7 +13,7 @@ from onmt_modular.text.tokenizers.tokenizer import TokenizerSettings
 from onmt_modular.weights.architecture import Architecture, Arrays, Weights
 from onmt_modular.weights.positions import sinusoids
 from onmt_modular.weights.readers.opennmt import ACTIVATIONS
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.stored.whole_model import WholeModel
 
 RANDOM = "random"
 _MAX_POSITIONS = 1024

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from onmt_modular.errors import ModularError
 from onmt_modular.weights.backbone import Backbone, not_a_backbone
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.reference import BackboneReference
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import ZooEntry
-from onmt_modular.zoo.index import is_name
+from onmt_modular.zoo.index import is_entry_name
 
 
 def find_backbone(name: str, catalog: ZooCatalog, revision: str | None = None) -> Backbone:
@@ -50,7 +50,7 @@ def matching_backbone(
     except ModularError as error:
         if name is not None:
             raise
-        if (entry := published_copy(wanted, catalog)) is None:
+        if (entry := find_published_backbone(wanted, catalog)) is None:
             hint = "If it has moved, name it with the `backbone` option."
             raise ModularError(f"{error} {hint}") from None
         found = find_backbone(entry.name, catalog)
@@ -64,7 +64,7 @@ def matching_backbone(
     return found
 
 
-def published_copy(wanted: BackboneReference, catalog: ZooCatalog) -> ZooEntry | None:
+def find_published_backbone(wanted: BackboneReference, catalog: ZooCatalog) -> ZooEntry | None:
     """Return a zoo's whole model that has the same weights, under any name."""
     for entry in catalog.entries().values():
         if entry.is_whole and entry.module().backbone.sha256 == wanted.sha256:
@@ -87,7 +87,7 @@ def refuse_if_in_use(
 
 
 def _find_entry(name: str, catalog: ZooCatalog) -> ZooEntry | None:
-    if not is_name(name) or _is_local(name):
+    if not is_entry_name(name) or _is_local(name):
         return None
     return catalog.entries().get(name) or catalog.entries(refresh=True).get(name)
 
@@ -102,7 +102,7 @@ def _refuse_missing_entry(reference: BackboneReference, catalog: ZooCatalog) -> 
     A hub name such as `my-org/t5` has the same form, but is always recorded with a revision.
     """
     name = reference.name
-    is_from_zoo = is_name(name) and reference.revision is None and not _is_local(name)
+    is_from_zoo = is_entry_name(name) and reference.revision is None and not _is_local(name)
     if is_from_zoo and _find_entry(name, catalog) is None:
         raise ModularError(
             f"The backbone {name} is in none of the zoos in use. Name its zoo with --zoo or "

@@ -8,7 +8,7 @@ from onmt_modular.errors import ModularError, did_you_mean
 from onmt_modular.storage import StrPath
 from onmt_modular.zoo.entry import DESCRIPTION, ZooEntry
 from onmt_modular.zoo.index import INDEX_FILE, EntryListing
-from onmt_modular.zoo.places import BUILT_IN, LocalZoo, open_zoo, own_zoo
+from onmt_modular.zoo.locations import BUILT_IN, LocalZoo, open_zoo, own_zoo
 
 BASE = "base"  # the domain in the name of a bare backbone
 AUTO = "auto"  # the domain that picks a module for each line

@@ -13,7 +13,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.storage import atomic_write, file_sha256, locked_folder, scratch_folder, sync
 from onmt_modular.zoo.entry import DESCRIPTION
 from onmt_modular.zoo.index import INDEX_FILE, EntryListing, ListedFile, format_index
-from onmt_modular.zoo.places import LocalZoo
+from onmt_modular.zoo.locations import LocalZoo
 
 
 @contextmanager

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from onmt_modular.errors import ModularError, check_version
 from onmt_modular.zoo.index import EntryListing
-from onmt_modular.zoo.places import Zoo
+from onmt_modular.zoo.locations import Zoo
 
 if TYPE_CHECKING:  # these need numpy, which translating from the cache does not
-    from onmt_modular.weights.checkpoint import Checkpoint
     from onmt_modular.weights.module import TransModule
     from onmt_modular.weights.shortlist import Shortlist
-    from onmt_modular.weights.whole_model import WholeModel
+    from onmt_modular.weights.stored.checkpoint import Checkpoint
+    from onmt_modular.weights.stored.whole_model import WholeModel
     from onmt_modular.zoo.routing_profile import RoutingProfile
 
 VERSION = 2
@@ -65,7 +65,7 @@ class ZooEntry:
 
     def module(self) -> "TransModule":
         from onmt_modular.weights.module import TransModule
-        from onmt_modular.weights.module_file import unpack_trans
+        from onmt_modular.weights.stored.trans_file import unpack_trans
 
         if self.listing.kind not in ("module", "backbone", "model"):
             raise ModularError(f"{self.name} is a {self.listing.kind}. Upgrade onmt-modular.")
@@ -80,7 +80,7 @@ class ZooEntry:
 
     def checkpoint(self) -> "Checkpoint":
         """Return it as a checkpoint with no record and no training state."""
-        from onmt_modular.weights.checkpoint import Checkpoint
+        from onmt_modular.weights.stored.checkpoint import Checkpoint
 
         return Checkpoint(self.module(), whole=self.whole_model() if self.is_whole else None)
 
@@ -95,7 +95,7 @@ class ZooEntry:
         return not (self.is_whole and self.listing.kind == "backbone")
 
     def whole_model(self) -> "WholeModel":
-        from onmt_modular.weights.whole_model import WholeModel
+        from onmt_modular.weights.stored.whole_model import WholeModel
 
         with self.reading(_WHOLE_MODEL):
             return WholeModel.unpack(lambda name: self.fetch(name).read_bytes(), self.name)

@@ -15,7 +15,7 @@ _FILE = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)?", re.ASCII)
 _SHA256 = re.compile("[0-9a-f]{64}")
 
 
-def is_name(text: str) -> bool:
+def is_entry_name(text: str) -> bool:
     """Return whether the text has the form of an entry's name, such as `en-de/law`."""
     return _NAME.fullmatch(text) is not None
 
@@ -63,7 +63,7 @@ def format_index(listings: dict[str, EntryListing]) -> bytes:
 
 
 def _check_listing(name: str, listing: EntryListing) -> None:
-    if not is_name(name):
+    if not is_entry_name(name):
         raise ValueError(f"bad entry name {name}")
     for path, file in listing.files.items():
         if not (_FILE.fullmatch(path) and _SHA256.fullmatch(file.sha256) and file.size >= 0):

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
-from onmt_modular.weights.exported import ExportDescription, is_export
+from onmt_modular.weights.stored.export_folder import ExportDescription, is_export
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import ZooEntry
-from onmt_modular.zoo.index import is_name
+from onmt_modular.zoo.index import is_entry_name
 
 if TYPE_CHECKING:
     from onmt_modular.weights.backbone import Backbone
-    from onmt_modular.weights.checkpoint import Checkpoint
     from onmt_modular.weights.module import TransModule
+    from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 
 def is_zoo_name(model: StrPath) -> bool:
@@ -26,7 +26,7 @@ def is_zoo_name(model: StrPath) -> bool:
     Inside a zoo's own folder, `en-de/law` is also a path, but not that of a model.
     """
     path = Path(model)
-    return is_name(os.fspath(model)) and not path.is_file() and not is_export(path)
+    return is_entry_name(os.fspath(model)) and not path.is_file() and not is_export(path)
 
 
 def find_entry(model: StrPath, catalog: ZooCatalog) -> ZooEntry | None:
@@ -36,7 +36,7 @@ def find_entry(model: StrPath, catalog: ZooCatalog) -> ZooEntry | None:
 
 def load_checkpoint(model: StrPath, catalog: ZooCatalog | None = None) -> "Checkpoint":
     """Load a checkpoint file, or a zoo's entry as a checkpoint with no training state."""
-    from onmt_modular.weights.checkpoint import Checkpoint
+    from onmt_modular.weights.stored.checkpoint import Checkpoint
 
     if is_zoo_name(model):
         return (catalog or ZooCatalog()).find(os.fspath(model)).checkpoint()

@@ -86,6 +86,3 @@ def _levels(counts: NDArray[np.int64]) -> NDArray[np.uint8]:
     above_unseen = counts / max(1, counts.sum()) * len(counts) * (1 / _UNIFORM_SHARE - 1)
     levels: NDArray[np.uint8] = np.rint(np.log1p(above_unseen) * _LEVELS_PER_NAT).astype(np.uint8)
     return levels
-
-
-Strings = ByteNgrams  # OLD NAME

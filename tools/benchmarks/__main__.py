@@ -67,6 +67,8 @@ SPEED = {
     "scale": ["python -m tools.benchmarks.scale data"],
 }
 QUALITY = [
+    "python -m tools.experiments.measure_output data runs/output",
+    "python -m tools.experiments.measure_checks data/de-en/news",
     "python -m tools.experiments.measure_splitting en-de/base data/de-en/news",
     *(
         f"python -m tools.experiments.measure_splitting en-de/{domain} data/de-en/{domain}"

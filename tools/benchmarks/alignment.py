@@ -25,8 +25,8 @@ from onmt_modular.nn.precision import Precision, has_cpu_bf16
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.defaults import options_for_new_run
 from onmt_modular.training.trainer import Trainer
-from onmt_modular.weights.alignment_model import Berts, alignment_model
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.alignment.model import Berts, alignment_model
+from onmt_modular.weights.stored.whole_model import WholeModel
 from tools.benchmarks.peers.fine_tuning import padded
 from tools.experiments.compare_alignments import ENGLISH, GERMAN, MULTILINGUAL
 from tools.scoring import Item, evenly_spaced

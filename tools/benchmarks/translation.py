@@ -28,8 +28,8 @@ from onmt_modular.hardware import available_cores
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.tokenizers.tokenizer import UNKNOWN_MARK
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.module import TransModule
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.models import is_zoo_name, model_languages
 from tools.benchmarks.processes import (

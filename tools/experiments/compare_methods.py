@@ -15,7 +15,7 @@ from tabulate import tabulate
 from onmt_modular import TestSet, Translator, train
 from onmt_modular.evaluation.scores import compare
 from onmt_modular.hardware import use_huge_pages
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from tools import ROOT
 from tools.scoring import read_test_set, subsample
 

@@ -17,7 +17,7 @@ import click
 
 from onmt_modular import TestSet, Translator, evaluate, export_model, filter_domain, publish, train
 from onmt_modular.formats.lines import line_writer
-from onmt_modular.weights.checkpoint import Checkpoint
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 WORDS = {
     "red": "rot",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onmt_modular.weights.exported import QUANTIZATIONS
+from onmt_modular.weights.stored.export_folder import QUANTIZATIONS
 
 if TYPE_CHECKING:
     from onmt_modular.evaluation.scores import TestSet

@@ -15,8 +15,8 @@ from onmt_modular.formats.memories import UNKNOWN, Languages
 from onmt_modular.storage import StrPath, file_sha256
 from onmt_modular.text.languages import Direction
 from onmt_modular.translation.lines import translate_lines
-from onmt_modular.weights.exported import CHECKSUMS_FILE, ExportDescription, is_export
-from onmt_modular.weights.plain_export import describe_plain
+from onmt_modular.weights.stored.ct2_folder import describe_ct2_folder
+from onmt_modular.weights.stored.export_folder import CHECKSUMS_FILE, ExportDescription, is_export
 from onmt_modular.zoo.catalog import ZooCatalog
 
 _MAX_LOADED_ENGINES = 32  # one for each model and each thread of a worker
@@ -55,7 +55,7 @@ class ModelFolder:
         if is_export(self.path):
             return ScoringModel(self, ExportDescription.load(self.path), device)
         source, target = self.oriented((languages[0] or "", languages[1] or ""))
-        return ScoringModel(self, describe_plain(self.path, Direction(source, target)), device)
+        return ScoringModel(self, describe_ct2_folder(self.path, Direction(source, target)), device)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from onmt_modular.formats.memories import Paths, as_strings, describe, member_fi
 from onmt_modular.text.pairs import encode_pair
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.training.corpus import Corpus, CorpusFiles
-from onmt_modular.weights.checkpoint import Checkpoint
 from onmt_modular.weights.shortlist import Shortlist
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo import entry as files
 from onmt_modular.zoo.routing_profile import RoutingProfile
 

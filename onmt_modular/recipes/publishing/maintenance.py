@@ -7,12 +7,12 @@ from pathlib import Path
 from onmt_modular.export import cache
 from onmt_modular.export.composing import composed_folder, export_model
 from onmt_modular.storage import StrPath, locked_folder
-from onmt_modular.weights.exported import is_unchanged
+from onmt_modular.weights.stored.export_folder import is_unchanged
 from onmt_modular.zoo import downloads
 from onmt_modular.zoo.backbones import matching_backbone, refuse_if_in_use
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.editing import remove_entry
-from onmt_modular.zoo.places import LocalZoo
+from onmt_modular.zoo.locations import LocalZoo
 
 
 def verify(name: str, zoos: Sequence[StrPath] = (), backbone: str | None = None) -> str:

@@ -19,17 +19,17 @@ from onmt_modular.storage import StrPath, without_home
 from onmt_modular.text.languages import Direction
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.weights.backbone import Backbone
-from onmt_modular.weights.checkpoint import Checkpoint, is_checkpoint
 from onmt_modular.weights.module import TransModule
-from onmt_modular.weights.module_file import pack_trans, unpack_trans
 from onmt_modular.weights.reference import BackboneReference
+from onmt_modular.weights.stored.checkpoint import Checkpoint, is_checkpoint
+from onmt_modular.weights.stored.trans_file import pack_trans, unpack_trans
 from onmt_modular.zoo import entry as files
-from onmt_modular.zoo.backbones import backbone_of, published_copy, refuse_if_in_use
+from onmt_modular.zoo.backbones import backbone_of, find_published_backbone, refuse_if_in_use
 from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
 from onmt_modular.zoo.editing import new_entry
-from onmt_modular.zoo.index import INDEX_FILE, is_name
+from onmt_modular.zoo.index import INDEX_FILE, is_entry_name
+from onmt_modular.zoo.locations import LocalZoo, open_zoo, own_zoo
 from onmt_modular.zoo.models import load_checkpoint
-from onmt_modular.zoo.places import LocalZoo, open_zoo, own_zoo
 
 logger = logging.getLogger("onmt_modular")
 
@@ -114,7 +114,7 @@ def _load(
 ) -> tuple[Checkpoint, Backbone]:
     """Load the model and its backbone, and check that the entry's name suits them."""
     direction, _, domain = name.partition("/")
-    if not is_name(name) or domain == AUTO:
+    if not is_entry_name(name) or domain == AUTO:
         raise ModularError(
             f"'{name}' cannot name a module. Use the form en-de/law: small letters, digits, - "
             f"and _. The name {AUTO} is taken."
@@ -158,7 +158,7 @@ def _shareable_reference(
 
     The module cannot find the backbone without that path, which also serves a shared disk.
     """
-    copy = published_copy(reference, catalog)
+    copy = find_published_backbone(reference, catalog)
     is_elsewhere = str(copy.zoo) != str(shared) if copy else os.path.exists(reference.name)
     if shared and is_elsewhere:
         logger.warning(

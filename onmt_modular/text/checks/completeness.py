@@ -19,6 +19,7 @@ _CUT_BELOW, _CUT_BELOW_IF_FRAGMENT, _ADDED_ABOVE = -2.9, -1.0, 4.0
 _UNKNOWN_LANGUAGE_NOISE = 0.25  # in place of _NOISE, where the usual ratio is not known
 
 _LONGEST_LOOP = 30  # words
+_LOOP_INSIDE_A_WORD = re.compile(r"([^\s\d]{1,8}?)\1{4}")
 _FEWEST_COPIED_WORDS, _COPIED_SHARE, _COPIED_RUN = 3, 0.6, 5
 
 
@@ -61,7 +62,9 @@ def _length(text: str) -> float:
 
 
 def _repeated_phrase(side: CheckedText) -> str:
-    """Return a phrase that stands twice in a row, or a word that stands three times."""
+    """Return a phrase that stands twice in a row, a word three times, or letters five."""
+    if letters := _LOOP_INSIDE_A_WORD.search(side.lower):
+        return letters[1]
     words = side.lower.replace(",", " ").replace(".", " ").split()
     pairs = list(pairwise(words))
     if len(set(pairs)) == len(pairs):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from onmt_modular.text.inline import patterns
+from onmt_modular.text.inline.masking import PLACEHOLDER
 from onmt_modular.text.inline.segment import Code, Kind, Part, Segment
 
 _is_unnumbered = re.compile(
@@ -56,10 +57,15 @@ def is_count(part: Part) -> bool:
     return isinstance(part, Code) and _COUNT.fullmatch(part.text) is not None
 
 
-def without_invented_codes(text: str) -> str:
+def without_invented_codes(text: str, source: str) -> str:
     """Remove tags and arguments that a model wrote itself. It is never shown the source's."""
-    while is_program_syntax(text):
-        text = " ".join(_program_syntax().sub(" ", text).split())
+
+    def remove(found: re.Match[str]) -> str:
+        is_copied = found[0] in source or PLACEHOLDER.search(text, found.start(), found.end() + 1)
+        return found[0] if is_copied else " "
+
+    while is_program_syntax(text) and (shorter := _program_syntax().sub(remove, text)) != text:
+        text = " ".join(shorter.split())
     return text
 
 

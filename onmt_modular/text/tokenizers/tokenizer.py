@@ -95,7 +95,8 @@ class Side:
 
     @cached_property
     def _alphabet(self) -> set[str]:
-        return set("".join(piece for piece in self.vocabulary if not _CONTROL.fullmatch(piece)))
+        written = (piece for piece in self.vocabulary if not _CONTROL_OR_LANGUAGE.fullmatch(piece))
+        return set("".join(written))
 
 
 class Tokenizer:

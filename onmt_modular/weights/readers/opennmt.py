@@ -17,10 +17,10 @@ from onmt_modular.weights.architecture import (
     Weights,
     with_prefix,
 )
-from onmt_modular.weights.pickles import load_tensors
 from onmt_modular.weights.positions import sinusoids
 from onmt_modular.weights.readers.opennmt_tokenizer import read_tokenizer
 from onmt_modular.weights.readers.tensors import Tensors, as_arrays, read_arrays
+from onmt_modular.weights.stored.torch_files import load_tensors
 
 # By `pos_ffn_activation_fn`: the function, and whether it is gated.
 ACTIVATIONS: dict[str, tuple[Activation, bool]] = {

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, deserialize, safe_open
 
 from onmt_modular.errors import ModularError, is_installed
 from onmt_modular.weights.architecture import Array, Arrays
-from onmt_modular.weights.pickles import load_tensors
+from onmt_modular.weights.stored.torch_files import load_tensors
 
 
 class Tensors:

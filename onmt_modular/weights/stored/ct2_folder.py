@@ -8,13 +8,13 @@ from onmt_modular.text.languages import Direction, language_token
 from onmt_modular.text.tokenizers.prompts import t5_prefix, target_tags
 from onmt_modular.text.tokenizers.segmenters import load_segmenter
 from onmt_modular.text.tokenizers.tokenizer import LANGUAGE_TOKEN, TokenizerSettings
-from onmt_modular.weights.exported import ExportDescription, read_vocabularies
+from onmt_modular.weights.stored.export_folder import ExportDescription, read_vocabularies
 
 _MAX_POSITIONS = 512  # the folder does not say, and the usual families all take this many
 _KINDS = {"*.spm": "sentencepiece", "*.model": "sentencepiece", "tokenizer.json": "tokenizers"}
 
 
-def describe_plain(folder: Path, direction: Direction) -> ExportDescription:
+def describe_ct2_folder(folder: Path, direction: Direction) -> ExportDescription:
     """Infer an export's description from the folder's config, vocabulary and tokenizer.
 
     An unknown language is given as "", which only a model with language tags refuses.

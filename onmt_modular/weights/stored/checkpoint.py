@@ -12,7 +12,8 @@ from onmt_modular.errors import ModularError, check_version
 from onmt_modular.storage import StrPath, atomic_write
 from onmt_modular.weights.architecture import Arrays, map_tied
 from onmt_modular.weights.module import TransModule
-from onmt_modular.weights.pickles import (
+from onmt_modular.weights.reference import BackboneReference, content_hash
+from onmt_modular.weights.stored.torch_files import (
     ZIP_ERRORS,
     check_checksums,
     check_torch_file,
@@ -20,8 +21,7 @@ from onmt_modular.weights.pickles import (
     load_without_tensors,
     open_pickle,
 )
-from onmt_modular.weights.reference import BackboneReference, content_hash
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.stored.whole_model import WholeModel
 
 _FORMAT = "onmt_modular_checkpoint"
 _VERSION = 2
@@ -104,7 +104,7 @@ def is_checkpoint(path: StrPath) -> bool:
     return False
 
 
-def read_outline(path: StrPath) -> Checkpoint:
+def load_checkpoint_metadata(path: StrPath) -> Checkpoint:
     """Read a checkpoint's description, record and state, but none of its tensors."""
     _require_checkpoint(path)
     content = load_without_tensors(path)

@@ -37,7 +37,7 @@ from onmt_modular.weights.alignment.vocabulary import (
 from onmt_modular.weights.architecture import Arrays, Weights, with_prefix
 from onmt_modular.weights.new_model import RANDOM
 from onmt_modular.weights.readers.bert import Bert
-from onmt_modular.weights.whole_model import WholeModel
+from onmt_modular.weights.stored.whole_model import WholeModel
 
 __all__ = ["PARTS", "Berts", "Part", "alignment_model", "part_of"]
 
