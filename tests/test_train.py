@@ -400,3 +400,10 @@ def test_pairs_whose_numbers_or_codes_differ_are_skipped_and_counted(train, tmp_
         caplog.clear()
         train(data=data, skip_pair_checks=True, overwrite=True)
     assert "Saved" in caplog.text and "that differ" not in caplog.text
+
+
+def test_a_module_learns_where_its_targets_have_no_break_spaces(train, tmp_path):
+    write_pairs(tmp_path / "spaced", [("red cat?", "cat  dog\u202f?"), ("dog!", "bird !")])
+    train(data={"spaced": corpus(tmp_path, "spaced")})
+    (saved,) = tmp_path.rglob("model_step_4.pt")
+    assert Checkpoint.load(saved).module.spelling.no_break_spaces == {" ?": "\u202f"}

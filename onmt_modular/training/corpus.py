@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os.path import abspath
@@ -18,7 +19,7 @@ from onmt_modular.formats.memories import (
     one_side,
     pair_files,
 )
-from onmt_modular.text.normalizing import clean
+from onmt_modular.text.normalizing import NO_BREAK_SPACES, clean, normalize_characters
 
 logger = logging.getLogger("onmt")
 
@@ -111,9 +112,16 @@ class Corpus:
             lines = [clean(line) for line in row]
             if all(lines):
                 digest.update("\n".join(lines).encode())
-                yield from lines
+                yield from map(_with_its_no_break_spaces, row, lines)
             else:
                 self.empty_pairs += 1
+
+
+def _with_its_no_break_spaces(line: str, cleaned: str) -> str:
+    """Return the cleaned line with these kept, since a module learns where they go."""
+    if not any(space in line for space in NO_BREAK_SPACES):
+        return cleaned
+    return re.sub(rf"[^\S{NO_BREAK_SPACES}]+", " ", normalize_characters(line)).strip()
 
 
 def for_training(corpora: Iterable[Corpus]) -> list[Corpus]:

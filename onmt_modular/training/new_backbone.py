@@ -10,6 +10,7 @@ from typing import Any
 from onmt_modular.errors import ModularError
 from onmt_modular.formats.lines import Pair
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.normalizing import clean
 from onmt_modular.text.tokenizers.segmenters import load_segmenter
 from onmt_modular.text.tokenizers.subword_learning import learn_sentencepiece
 from onmt_modular.training.corpus import Corpus
@@ -85,4 +86,5 @@ def _sample_pairs(corpora: Sequence[Corpus]) -> Iterator[Pair]:
     stride = math.ceil(sum(map(len, corpora)) / _SAMPLE_PAIRS)
     for corpus in corpora:
         for index in range(0, len(corpus), stride):
-            yield corpus[index]
+            source, target = corpus[index]
+            yield clean(source), clean(target)  # A model never reads a no-break space.
