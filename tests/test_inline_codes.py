@@ -3,6 +3,7 @@
 import ctypes
 import re
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import ScriptedEngine, answered, copied, shown
 
+from onmt_modular import Translator
 from onmt_modular.text.inline.parsing import parse_line
 from onmt_modular.text.inline.segment import Kind, as_text
 from onmt_modular.text.languages import Direction
@@ -71,6 +73,32 @@ def pipeline():
         ("Got {n, plural, =0 {no mail} other {# new mails}}.", "Got X1.|no mail|X1 new mails"),
         ("{g, select, male {He} other {{n, plural, other {# cats}}}}", "He|cats"),
         ("{0,choice,0#no files|1<{0} files}", "no files|X1 files"),
+        (r"Don\'t go", "Don't go"),
+        ("Don&apos;t wait&hellip;", "Don't wait…"),
+        ("It doesn''t hold ''{0}''", "It doesn't hold 'X1'"),
+        (r"The caf&eacute; isn\u2019t R&amp;D", "The café isn’t R&D"),
+        ("Ask Se&ntilde;or Ruiz for &amp;lt; or &copy;", "Ask X1 Ruiz for X2 or X3"),
+        ("&Find && Replace", "Find & Replace"),
+        ("make && make install", "make X1 make install"),
+        ("Open (&O)...", "Open"),
+        ("Visit ?a=1&b=2 or @string/name", "Visit X1 or X2"),
+        ("Set core.editor to %-d, %#@files@ or $t(key)", "Set X1 to X2, X3 or X4"),
+        ('<!DOCTYPE HTML PUBLIC "-//EN"><![CDATA[Hello]]>', "Hello"),
+        (
+            '<a  href="x"  >Open</a> <video playsinline>it</video> <b @click="go">up</b>',
+            "Open it up",
+        ),
+        pytest.param(f'An <img src="data:{"a/B+" * 2000}"/> icon', "An X1 icon", id="image"),
+        ("Please %(link)ssign up%(end_link)s for %(link)s", "Please sign up for X1"),
+        ("See [the guide][1] and this[^2] too", "See the guide and this X1 too"),
+        ("Use `foo' instead of `bar'", "Use X1 instead of X2"),
+        ("Both 'farm` and 'holding` stay", "Both 'farm X1 and 'holding X2 stay"),
+        ('<i id="icon"></i> New version: <b id="latest"></b>.', "New version: X1."),
+        (r"Give ranges,\n such as 1", "Give ranges, such as 1"),
+        ("1️⃣ Go on ▶️", "Go on"),
+        ("Usage: tool [OPTIONS] FILE", None),
+        ("Johnson&Johnson", None),
+        ("We sell fish&chips.", None),
         ("A 5%ige X11 rise of 50% in and/or km/h at AT&T", None),
         ("It costs 2 * 3 = 6 dollars, i.e. $6 (see p.5) -- or less", None),
     ],
@@ -104,9 +132,22 @@ def test_any_mix_of_text_and_codes_comes_back(pipeline, line):
         ("Ask $user first", "Frag X1s Chef", "Frag $user s Chef"),
         ("<b>Salt and pepper</b>", "Salz & Pfeffer", "<b>Salz &amp; Pfeffer</b>"),
         ("Sa&ve changes", "Aenderungen verwahren", "Änderungen &verwahren"),
+        ("Sa&amp;ve all", "Alle verwahren", "Alle &amp;verwahren"),
+        ("Move %size% to %user%", "Nach X2 kommt X1", "Nach %user% kommt %size%"),
+        ('<a href="%site%">Rock</a> by %s', "X1 mag Rock", '%s mag <a href="%site%">Rock</a>'),
+        ("%s's %d pages", "X1s X2 Seiten", "%ss %d Seiten"),
         ("E_xit", "Beenden", "_Beenden"),
         ("&Cut and paste", "Schnitt & Kopie", "S&chnitt && Kopie"),
         (r"We shall not\nimpose it", "Wir werden es nicht tun", r"Wir werden es\nnicht tun"),
+        ('<a href="%s">Rock</a> by %s', "X1 mag Rock", '%2$s mag <a href="%1$s">Rock</a>'),
+        ("Copy `%s` to %d", "Nach X2 kommt X1", "Nach %2$d kommt `%1$s`"),
+        ("Send %s to http://a.org/%20d", "An X2 geht X1", "An http://a.org/%20d geht %s"),
+        ('<a href="%s">All done</a>', "Ganze % fertig", '<a href="%s">Ganze %% fertig</a>'),
+        (r"That\'s good", "So geht's gut", r"So geht\'s gut"),
+        ("This is {0}", "Hier gibt's X1", "Hier gibt’s {0}"),
+        ("Terms &amp; Conditions", "Geschäftsbedingungen", "Geschäftsbedingungen"),
+        (r"Hello,\nthank you", "Hallo, vielen Dank", r"Hallo,\nvielen Dank"),
+        ("Line one<br>line two", "Zeile 1 Zeile 2", "Zeile 1<br>Zeile 2"),
         ("Loading…", "Laden...", "Laden…"),
     ],
 )
@@ -124,6 +165,28 @@ def test_tags_follow_the_attention_across_a_reordering(pipeline):
     engine.links = {"nicht": "not", "öffnen": "open", "Die": "the", "Datei": "file", "bitte": "Do"}
     ((found,),) = translate_lines(["Do <b>not</b> <u>open</u> <i>the <s>file</s></i>"], engine)
     assert found.text == "<i>Die <s>Datei</s></i> bitte <b>nicht</b> <u>öffnen</u>"
+
+
+def test_a_tag_round_a_word_never_encloses_a_comma_alone(pipeline):
+    engine = ScriptedEngine(pipeline, lambda text: ["Wir freuen uns, Sie zu sehen"])
+    engine.links = {",": "very", "Wir": "We", "Sie": "you", "sehen": "see"}
+    ((found,),) = translate_lines(["We are <em>very</em> glad to see you"], engine)
+    assert re.search(r"<em>\w+</em>", found.text)
+
+
+def test_everyday_sentences_come_back_well_formed_with_words_in_their_tags():
+    lines = (Path(__file__).parent / "cases/everyday-tags.en").read_text("utf-8").splitlines()
+    assert len(lines) == 40
+
+    def elements(text):
+        return list(ElementTree.fromstring(f"<r>{text}</r>").iter())
+
+    def tags(text):
+        return Counter((each.tag, *each.attrib.items(), len(each)) for each in elements(text))
+
+    for line, found in zip(lines, Translator("en-de/base").translate(lines), strict=True):
+        assert tags(found) == tags(line)
+        assert all(re.search(r"\w", "".join(each.itertext())) for each in elements(found))
 
 
 _WORDS = st.sampled_from(

@@ -11,7 +11,7 @@ from onmt_modular.text.inline.parsing import parse_line
 from onmt_modular.text.inline.segment import as_text
 from onmt_modular.text.languages import Direction
 from onmt_modular.text.normalizing import clean
-from onmt_modular.text.pairs import encode_pair
+from onmt_modular.text.pairs import EncodedPair, encode_pair
 from onmt_modular.text.sentences import sentence_ends
 from onmt_modular.weights.backbone import Backbone
 
@@ -29,6 +29,12 @@ def test_a_training_pair_shares_placeholders_and_holds_no_unknown(pipeline):
     assert pipeline.tokenizer.text(target) == "Bring X2 für X3 zu X1"
     assert encode_pair(pipeline, "Good day", "日本語") is None
     assert encode_pair(pipeline, "日本語", "Guten Tag") is None
+
+
+def test_a_reference_may_hold_a_word_that_looks_like_a_placeholder(pipeline):
+    pair = EncodedPair(pipeline, "Start %s on the display", "%s unter X11 starten")
+    assert pipeline.tokenizer.text(pair.target) == "X1 unter X11 starten"
+    assert "code" not in [problem.kind for problem in pair.problems()]
 
 
 def test_text_that_looks_the_same_is_the_same(pipeline):

@@ -11,13 +11,13 @@ from onmt_modular.text.word_lists import WordList
 
 _WORD = re.compile(r"(?<!\w)[^\W\d_]+(?:['’][^\W\d_]+)*(?!\w)")
 _TWO_CAPITALS = re.compile(r"[A-ZÀ-ÞĀ-ž\u0386-\u03ab\u0400-\u042f\u0531-\u0556\u1e00-\u1eff]{2}")
+_USAGE_SYNTAX = re.compile(r"[\[\]|=]")  # "[OPTION] FILE" is two names, and not a phrase.
 _LONGEST_SYMBOL = 3  # Text in capitals may still have small letters in mg, kHz and the like.
 _CAPITALS_PER_OTHER_WORD = 6  # or in a name such as McDonald
 _COST_PER_PIECE = 2.3  # By Zipf's law, a piece's probability is about a tenth over its rank.
 _FIRST_RANK = 10
-_COST_OF_A_BARE_SPACE = (
-    0.7  # T5 has no piece for the word a, and writes it as a space and a letter.
-)
+# T5 has no piece for the word a, and writes it as a space and a letter.
+_COST_OF_A_BARE_SPACE = 0.7
 _REMEMBERED_WORDS = 1 << 14
 
 
@@ -51,9 +51,8 @@ class Truecaser:
         capitals = [word for word in words if _is_capitals(word[0])]
         others = [word[0] for word in words if not _is_capitals(word[0])]
         long_others = sum(len(word) > _LONGEST_SYMBOL for word in others)
-        is_whole = len(capitals) > len(others) and long_others * _CAPITALS_PER_OTHER_WORD <= len(
-            capitals
-        )
+        has_few_names = long_others * _CAPITALS_PER_OTHER_WORD <= len(capitals)
+        is_whole = len(capitals) > len(others) and has_few_names
         runs = [capitals] if is_whole else [run for run in _runs(words) if self._is_emphasis(run)]
         characters = list(text)
         for word in (word for run in runs for word in run):
@@ -87,13 +86,11 @@ class Truecaser:
         """Estimate minus the log-probability. Vocabularies list their frequent pieces first."""
         cost = 0.0
         for piece in self._side.segmenter.split(f" {word}"):
-            rank = self._side.index.get(piece, len(self._side.vocabulary))
-            is_space = piece == "▁"
-            cost += (
-                _COST_OF_A_BARE_SPACE
-                if is_space
-                else _COST_PER_PIECE + math.log(rank + _FIRST_RANK)
-            )
+            if piece == "▁":
+                cost += _COST_OF_A_BARE_SPACE
+            else:
+                rank = self._side.index.get(piece, len(self._side.vocabulary))
+                cost += _COST_PER_PIECE + math.log(rank + _FIRST_RANK)
         return cost
 
 
@@ -104,8 +101,10 @@ def _is_capitals(word: str) -> bool:
 def _runs(words: list[re.Match[str]]) -> list[list[re.Match[str]]]:
     runs: list[list[re.Match[str]]] = [[]]
     for word in words:
-        if _is_capitals(word[0]):
-            runs[-1].append(word)
-        elif runs[-1]:
+        if not _is_capitals(word[0]):
             runs.append([])
+        elif runs[-1] and _USAGE_SYNTAX.search(word.string, runs[-1][-1].end(), word.start()):
+            runs.append([word])
+        else:
+            runs[-1].append(word)
     return [run for run in runs if run]

@@ -62,13 +62,14 @@ class LinePlan:
                 items.append(item)
         parts: list[Part] = []
         for part in number_arguments(self._with_gaps(items), unnumbered(self._segment.codes)):
-            choices = [part] if isinstance(part, str) else self._branches.get(part, [part])
-            for choice in choices:
-                parts += (
-                    choice.assemble(translate, escapes)
-                    if isinstance(choice, LinePlan)
-                    else [choice]
-                )
+            if isinstance(part, str) or part not in self._branches:
+                parts.append(part)
+                continue
+            for choice in self._branches[part]:
+                if isinstance(choice, LinePlan):
+                    parts += choice.assemble(translate, escapes)
+                else:
+                    parts.append(choice)
         return parts
 
     def _plan(self, segment: Segment) -> Iterator[Part | Sentence | _Gap]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from onmt_modular.text.casing import Capitals, Truecaser
 from onmt_modular.text.checks import Checker, Problem
 from onmt_modular.text.inline.arguments import unnumbered, without_invented_codes
+from onmt_modular.text.inline.escaped_characters import unescaped
 from onmt_modular.text.inline.masking import PLACEHOLDER, Finder, ForeignWords, Masked, mask
 from onmt_modular.text.inline.restoring import (
     placeholder_counts,
@@ -133,7 +134,7 @@ class TextPipeline:
 
         `weights` are the attention from each decoded piece to each of the sentence's pieces.
         """
-        original = sentence.segment.text
+        original = unescaped(sentence.segment).text
         text = decoded.text
         if "…" in original and "..." not in original:  # Tokenizers read the one as the other.
             text = text.replace("...", "…")

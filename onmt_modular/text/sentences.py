@@ -10,7 +10,7 @@ from onmt_modular.text.inline.segment import Kind
 _CLOSERS = rf"""(?:["'”’»«“)\]{Kind.CLOSE}]|\s»){{0,8}}"""
 _BETWEEN = rf"[\s{Kind.EMOJI}{Kind.LONE_TAG}]"
 _OPENERS = rf"""(?:«\s|[-–—]\s|["'„“«»‘(\[¿¡{Kind.OPEN}{Kind.ACCELERATOR}]){{0,8}}+"""
-_NEXT_WORD = rf"{_OPENERS}(?P<next>\w{{1,9}}|{Kind.PLACEHOLDER})"
+_NEXT_WORD = rf"{_OPENERS}(?P<next>\w{{1,9}}|[{Kind.PLACEHOLDER}{Kind.CHARACTER}])"
 _SENTENCE_END = re.compile(
     rf"""
       [.!?…؟۔।॥։።។]{_CLOSERS}

@@ -4,7 +4,9 @@ import re
 
 _MOST_LABEL_WORDS = 10
 _AMPERSAND = re.compile(r"(?<!&)&(?=[^\W_])")
-_ABBREVIATION = re.compile(r"\b[A-Z][A-Za-z]?&[A-Z]{1,2}s?\b")  # AT&T, R&D, Q&As
+# AT&T, R&D and Q&As; Johnson&Johnson; a=1&b=2
+_NAME_OR_QUERY = re.compile(r"\b[A-Z][A-Za-z]?&[A-Z]{1,2}s?\b|[a-z]&[A-Z]|\w&\w{1,40}=")
+_SENTENCE_END = re.compile(r"[^.][.!]$")
 # At the start of a word; or inside a capitalised one, where it is no identifier: E_xit, Pre_view.
 _UNDERSCORE = re.compile(r"(?<![\w.])(?:[^\W\d_a-z][^\W\dA-Z_]{0,20}+)?_(?=[^\W\d_]++(?!\w))")
 _COPIED_PLACEHOLDER = r"X\d+"
@@ -18,9 +20,13 @@ def is_label_word(word: str) -> bool:
 def find_accelerator(text: str) -> int | None:
     """Return the offset of a label's one accelerator mark."""
     ampersands = [found.start() for found in _AMPERSAND.finditer(text)]
-    if len(ampersands) == 1 and not _ABBREVIATION.search(text):
-        return ampersands[0]
-    if text.count("_") == 1 and text.count(" ") < _MOST_LABEL_WORDS:
+    is_short = text.count(" ") < _MOST_LABEL_WORDS
+    if len(ampersands) == 1 and not _NAME_OR_QUERY.search(text):
+        at = ampersands[0]
+        is_label = is_short and not _SENTENCE_END.search(text)
+        if is_label or not text[at - 1 : at].isalnum():  # In prose, fish&chips is two words.
+            return at
+    if text.count("_") == 1 and is_short:
         found = _UNDERSCORE.search(text)
         return found.end() - 1 if found else None
     return None

@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from onmt_modular.text.inline.escaped_characters import unescaped
 from onmt_modular.text.inline.segment import Code, Kind, Part, Segment
 from onmt_modular.text.inline.spans import Span, nested_spans
 from onmt_modular.text.tokenizers.tokenizer import Side
@@ -71,7 +72,9 @@ class ForeignWords:
         start = end = None
         for word in _WORD_OR_SYMBOL.finditer(text) if foreign else ():
             if not foreign.isdisjoint(word[0]):
-                start, end = word.start() if start is None else start, word.end()
+                if start is None:
+                    start = word.start()
+                end = word.end()
             elif start is not None and end is not None:
                 yield start, end, text[start:end]
                 start = None
@@ -88,7 +91,7 @@ class ForeignWords:
 
 def mask(sentence: Segment, finders: Sequence[Finder]) -> Masked:
     """Mask a sentence's codes, and the text that `finders` find."""
-    parts, accelerator = _without_accelerator(sentence)
+    parts, accelerator = _without_accelerator(unescaped(sentence))
     items: list[Part | _Literal] = list(parts)
     for finder in finders:
         items = list(_with_literals(items, finder))

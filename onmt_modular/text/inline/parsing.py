@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from onmt_modular.text.inline.accelerators import find_accelerator, is_label_word
 from onmt_modular.text.inline.choices import find_choices
+from onmt_modular.text.inline.escaped_characters import escape_code
 from onmt_modular.text.inline.patterns import ANY_CODE, MAY_HOLD_CODE
 from onmt_modular.text.inline.segment import Code, Kind, Part, Segment, as_text
 from onmt_modular.text.normalizing import normalize_characters
@@ -22,6 +23,12 @@ _is_block_tag = re.compile(
 _LINE_START = re.compile(r"\s*+(?:(?:>++|\#{1,6}|[-*+|]|\[[ x]\])\s++)*+")
 _SHORT_LABEL_WORDS = 4
 _LINK = "link"
+# Arguments that a program fills with tags: %(link)s...%(end_link)s, {bold_start}...{bold_end}.
+_MARKUP_ARGUMENT = re.compile(
+    r"(?:%\(|\{+ ?)(?P<before>start|begin|open|end|close)?_?(?P<name>link|anchor|bold|strong)"
+    r"_?(?P<after>start|begin|open|end|close)?(?:\)s| ?\}+)",
+    re.IGNORECASE,
+)
 
 
 def parse_line(line: str) -> Segment:
@@ -91,6 +98,8 @@ class _Scanner:
         match found.lastgroup:
             case "tag":
                 self._add_tag(found)
+            case "empty_element":
+                self._parts.append(Code(text, Kind.LONE_TAG))
             case "link_open":
                 self._add_opening(_LINK, text)
             case "link_close":
@@ -103,6 +112,12 @@ class _Scanner:
                 self._parts.append(Code(text, Kind.BREAK))
             case "emoji":
                 self._parts.append(Code(text, Kind.EMOJI))
+            case "escaped_character":
+                self._parts.append(escape_code(text))
+            case "ampersands" if self._is_short_label and not self._text[0].islower():
+                self._parts.append(escape_code(text))  # "Find && Replace", and not a shell's
+            case "placeholder" if markup := _MARKUP_ARGUMENT.fullmatch(text):
+                self._add_markup_argument(markup)
             case "identifier" if self._is_short_label and is_label_word(text):
                 self._parts.append(text)
             case _:
@@ -122,6 +137,13 @@ class _Scanner:
             self._parts.append(Code(found[0], Kind.LONE_TAG))
         else:
             self._add_opening(f"<{name}", Code(found[0], Kind.LONE_TAG))
+
+    def _add_markup_argument(self, found: re.Match[str]) -> None:
+        name, unpaired = f"%{found['name'].lower()}", Code(found[0], Kind.PLACEHOLDER)
+        if (found["before"] or found["after"] or "").lower() in ("end", "close"):
+            self._add_closing(name, unpaired)
+        else:
+            self._add_opening(name, unpaired)
 
     def _add_emphasis(self, found: re.Match[str]) -> None:
         before, after = self._neighbours(found)
@@ -164,7 +186,15 @@ class _Scanner:
 
 def _with_accelerator(parts: list[Part]) -> list[Part]:
     segment = Segment.from_parts(parts)
-    if (offset := find_accelerator(segment.text)) is None:
+    text = "".join(_with_ampersand(part) for part in parts)
+    if (offset := find_accelerator(text)) is None:
         return parts
     before, mark, after = segment.cut([offset, offset + 1])
-    return [*before.parts(), Code(mark.text, Kind.ACCELERATOR), *after.parts()]
+    return [*before.parts(), Code(as_text(mark.parts()), Kind.ACCELERATOR), *after.parts()]
+
+
+def _with_ampersand(part: Part) -> str:
+    """Return a part's coded text, with & for `&amp;`, which marks an accelerator in XML."""
+    if isinstance(part, str):
+        return part
+    return "&" if part.text == "&amp;" else part.kind

@@ -106,7 +106,17 @@ class Projector:
                 first = start + int(sums[start:last].argmin())
                 if sums[last] - sums[first] > best_gain:
                     best, best_gain = (first, last), float(sums[last] - sums[first])
-        return self._trimmed(best, span, inside), best_gain
+        has_words = any(self._source[at][0][0].isalnum() for at in np.flatnonzero(inside))
+        if has_words and not self._is_word[best[0] : best[1]].any():
+            best = self._best_word(free, gains) or best  # A comma is no translation of a word.
+        return self._trimmed(best, inside), best_gain
+
+    def _best_word(self, free: list[Range], gains: Matrix) -> Range | None:
+        words = [at for start, end in free for at in range(start, end) if self._is_word[at]]
+        if not words:
+            return None
+        best = words[int(gains[words].argmax())]
+        return best, best + 1
 
     def _best_at_edge(self, span: Span, free: list[Range], sums: Matrix) -> tuple[Range, float]:
         """A span whose other tag is in another sentence reaches to that edge of this one."""
@@ -127,7 +137,7 @@ class Projector:
         gap = min(gaps, key=lambda each: abs(each - wanted))
         return gap, gap
 
-    def _trimmed(self, words: Range, span: Span, inside: NDArray[np.bool_]) -> Range:
+    def _trimmed(self, words: Range, inside: NDArray[np.bool_]) -> Range:
         """Leave out punctuation at an end where the source's span has none."""
         first, last = words
         enclosed = np.flatnonzero(inside)

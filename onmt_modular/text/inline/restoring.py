@@ -1,7 +1,6 @@
 """Put a sentence's codes and capitals into its translation, whatever the model wrote."""
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -19,6 +18,10 @@ if TYPE_CHECKING:
 Edit = tuple[int, int, list[Part]]  # The text from a start to an end gives way to these parts.
 
 CODE_IN_TEXT = "\ufffc"  # how the checks see a code
+# These end at their s, so a genitive may follow directly: "%ss Seiten".
+_STRING_ARGUMENT = re.compile(r"%(?:\d+\$|\(\w+\))?s")
+_GENITIVE_S = re.compile(r"s\b")
+_COMMA_REACH = 15  # A line break moves this many characters to stay after a comma.
 
 
 def placeholder_counts(masked: Masked, translation: str) -> Counter[int]:
@@ -84,7 +87,10 @@ def _position(edit: Edit) -> tuple[int, int]:
 def _placeholder_edits(masked: Masked, text: str) -> Iterator[Edit]:
     removed_spaces = set()
     for found in PLACEHOLDER.finditer(text) if masked.placeholders else ():
-        (start, end), placeholder = found.span(), masked.placeholders[int(found[1]) - 1]
+        if not 0 < int(found[1]) <= len(masked.placeholders):
+            continue  # A reference may have an X11 of its own.
+        start, end = found.span()
+        placeholder = masked.placeholders[int(found[1]) - 1]
         before, after = text[start - 1 : start], text[end : end + 1]
         parts = [placeholder.part]
         # A letter that touches $name or %1 would become part of it.
@@ -92,11 +98,9 @@ def _placeholder_edits(masked: Masked, text: str) -> Iterator[Edit]:
             code = placeholder.part.text
             if _is_ascii_word(before) and not (placeholder.is_joined_left or code[0] in "%{<&"):
                 parts.insert(0, " ")
-            if (
-                _is_ascii_word(after)
-                and _is_ascii_word(code[-1])
-                and not placeholder.is_joined_right
-            ):
+            would_grow = _is_ascii_word(after) and _is_ascii_word(code[-1])
+            is_genitive = _STRING_ARGUMENT.fullmatch(code) and _GENITIVE_S.match(text, end)
+            if would_grow and not (placeholder.is_joined_right or is_genitive):
                 parts.append(" ")
             # A model takes X1 for a name and writes X1-Dateien, but a count is a word of its own.
             if after == "-" and is_count(placeholder.part) and _stood_apart(masked, placeholder):
@@ -128,12 +132,25 @@ def _wrap_edits(masked: Masked, text: str, taken: set[int]) -> Iterator[Edit]:
     first_free = 0
     for offset, code, has_space in masked.wraps:
         wanted = offset * len(text) / max(1, len(masked.text))
-        index = max(first_free, min(bisect_left(spaces, wanted), len(spaces) - 1))
-        if index < len(spaces):
+        if first_free < len(spaces):
+            follows_comma = masked.text[:offset].rstrip().endswith(",")
+            index = _nearest_space(text, spaces, first_free, wanted, follows_comma)
             yield spaces[index], spaces[index] + 1, [" ", code] if has_space else [code]
+            first_free = index + 1
         else:
             yield len(text), len(text), [code]
-        first_free = index + 1
+
+
+def _nearest_space(
+    text: str, spaces: list[int], first_free: int, wanted: float, follows_comma: bool
+) -> int:
+    """Return the index of the free space nearest to `wanted`, or of one near it after a comma."""
+
+    def distance(index: int) -> float:
+        is_alike = follows_comma and text[spaces[index] - 1] == ","
+        return abs(spaces[index] - wanted) - (_COMMA_REACH if is_alike else 0)
+
+    return min(range(first_free, len(spaces)), key=distance)
 
 
 def _accelerator_edits(masked: Masked, text: str) -> Iterator[Edit]:

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     BREAK = "\ufdd5"  # no sentence runs across it: a tab, a block tag, the indent of a line
     WRAP = "\ufdd6"  # a line break in place of a space, inside a sentence
     ACCELERATOR = "\ufdd7"  # the & or _ before a menu item's access key
+    CHARACTER = "\ufdd8"  # an escape that a model reads as its character: &apos;
 
 
 MARKERS = "".join(Kind)
