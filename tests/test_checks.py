@@ -7,7 +7,10 @@ from scripted import ScriptedEngine, answered
 from onmt_modular.engines.protocol import Hypothesis
 from onmt_modular.text.checks import Checker
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.no_break_spaces import with_no_break_spaces
+from onmt_modular.text.number_formats import NumberFormats
 from onmt_modular.text.pairs import EncodedPair
+from onmt_modular.text.word_lists import word_list
 from onmt_modular.translation.lines import translate_lines
 from onmt_modular.weights.backbone import Backbone
 
@@ -40,6 +43,19 @@ def kinds(languages, source, translation):
         ("en-fr", "Do not exceed 2.5 mg on 1 March.", "Ne dépassez pas 2,5 mg le 1er mars."),
         ("en-fr", "It has 92 seats.", "Il a quatre-vingt-douze sièges."),
         ("de-en", "Es sind 1.500 Meter, nicht mehr.", "It is 1,500 metres, no more."),
+        ("en-de", "Store at 2°C - 8°C.", "Bei 2 °C –8 °C lagern."),
+        ("en-de", "Signed on 03/14/2024.", "Unterzeichnet am 14. März 2024."),
+        ("en-de", "It runs May 3-5 this year.", "Es läuft dieses Jahr vom 3. bis 5. Mai."),
+        ("en-de", "It opens at 12:30 am.", "Es öffnet um 0:30 Uhr."),
+        ("en-de", "It is open from 2-4 pm.", "Es ist von 14 bis 16 Uhr offen."),
+        ("en-de", "Take 1/2 tablet, or .5 mg.", "Eine halbe Tablette oder 0,5 mg nehmen."),
+        ("en-de", "Take 1 tablet twice a day.", "Zweimal täglich eine Tablette nehmen."),
+        ("en-de", "It rose to 10% from 5%.", "Es stieg von 5 v. H. auf 10 v. H."),
+        ("en-de", "See paragraph 2 of Article 5.", "Siehe Artikel 5 Absatz 2."),
+        ("en-de", "The CO₂ covers 20 m².", "Das CO2 bedeckt 20 m2."),
+        ("en-de", "They met a 3rd person.", "Sie trafen eine dritte Person."),
+        ("en-de", "Give 5 mg/kg if aged ≥ 18.", "Ab 18 Jahren 5 mg pro kg geben."),
+        ("en-fr", "Go step by step, or not.", "Allez pas à pas, ou pas."),
         ("en-zh", "Article 35 applies for 3 years.", "第三十五条适用三年。"),
         ("en-es", "He has 3 dogs and 250 sheep.", "Tiene tres perros y 250 ovejas."),
         ("en-ar", "The room has 250 seats.", "تحتوي الغرفة على ٢٥٠ مقعدا."),
@@ -86,6 +102,48 @@ def test_a_right_translation_passes(languages, source, translation):
         ("negation", "en-de", "You can take this.", "Sie können es nicht nehmen."),
         ("negation", "en-fr", "Don’t take this.", "Prenez ceci."),
         ("negation", "fr-en", "Il ne fume plus.", "He smokes more."),
+        ("date", "en-de", "Signed on 3 May 2020.", "Unterzeichnet am 05.03.2020."),
+        ("date", "en-de", "Signed on 2020-05-03.", "Unterzeichnet am 05.03.2020."),
+        ("date", "de-en", "Unterzeichnet am 03.05.2020.", "Signed on March 5, 2020."),
+        ("date", "en-de", "From 3 May to 7 June.", "Vom 7. Mai bis 3. Juni."),
+        (
+            "number",
+            "en-de",
+            "Adults take 20 mg, children 10 mg.",
+            "Erwachsene nehmen 10 mg, Kinder 20 mg.",
+        ),
+        (
+            "number",
+            "en-de",
+            "Take 1/2 tablet at 8 and 2 tablets at 9.",
+            "2 Tabletten um 8 und 1/2 Tablette um 9.",
+        ),
+        ("number", "en-de", "Take 2 tablets 3 times a day.", "3 Tabletten 2-mal täglich nehmen."),
+        ("number", "en-de", "See Directive 90/220/EEC.", "Siehe Richtlinie 220/90/EWG."),
+        ("number", "en-de", "Call 020 7946 0958 now.", "Rufen Sie 020 0958 7946 an."),
+        ("number", "en-de", "Take 1 tablet daily.", "Nehmen Sie die Tabletten täglich ein."),
+        ("number", "en-de", "Take two tablets daily.", "Täglich eine Tablette nehmen."),
+        ("number", "en-de", "Take it twice a day.", "Einmal täglich einnehmen."),
+        ("number", "en-de", "Take two tablets of 5 mg.", "Drei Tabletten zu 5 mg nehmen."),
+        ("number", "en-de", "Take .5 mg daily.", "Täglich 5 mg nehmen."),
+        ("number", "en-de", "Keep 10⁶ cells.", "Behalte 10³ Zellen."),
+        ("number", "en-de", "Take ⅛ of it now.", "Nimm jetzt ⅜ davon."),
+        ("number", "en-de", "Take 15 mg in the evening.", "Am Abend 3 mg einnehmen."),
+        ("number", "en-de", "Keep it < 5 mg.", "Halte es > 5 mg."),
+        ("number", "en-de", "Give ≥ 5 mg now.", "Gib jetzt 5 mg."),
+        ("number", "en-fr", "Take at least 5 mg.", "Prenez au plus 5 mg."),
+        ("number", "en-es", "Take 5 mg every day.", "Tome mg cada día."),
+        ("unit", "en-de", "Take 5 mg/kg daily.", "Täglich 5 mg/ml nehmen."),
+        ("unit", "en-de", "Take 5 mg/kg daily.", "Täglich 5 mg nehmen."),
+        ("unit", "en-de", "Give 100 IU per day.", "Pro Tag 100 mg geben."),
+        ("unit", "en-de", "Give 5 l of it.", "Gib 5 ml davon."),
+        ("negation", "en-fr", "The driver is not installed.", "Le pilote est installé."),
+        (
+            "negation",
+            "en-de",
+            "Do not chew it, swallow it whole.",
+            "Nicht kauen, nicht ganz schlucken.",
+        ),
         ("empty", "en-de", "Fresh bread", "."),
         ("cut", "en-de", "Shake the bottle well and keep it away from children.", "Die Flasche"),
         (
@@ -178,6 +236,10 @@ def test_without_checks_nothing_is_retried_or_flagged(pipeline):
             "Warte 3,5 Stunden, siehe 2.1.",
         ),
         ("Take 10.000 mg.", "Nimm 10.000 mg.", "Nimm 10.000 mg."),
+        ("Take 1.125 mg.", "Nimm 1.125 mg.", "Nimm 1,125 mg."),
+        ("Take 2.5-7.5 mg.", "Nimm 2.5-7.5 mg.", "Nimm 2,5-7,5 mg."),
+        ("Model 2.1 has 2.1 kg.", "Modell 2.1 hat 2,1 kg.", "Modell 2.1 hat 2,1 kg."),
+        ("See pages 100,200,300.", "Siehe Seiten 100,200,300.", "Siehe Seiten 100,200,300."),
     ],
 )
 def test_a_copied_amount_gets_the_targets_convention(pipeline, line, answer, expected):
@@ -189,6 +251,8 @@ def test_a_copied_amount_gets_the_targets_convention(pipeline, line, answer, exp
     [
         ("41/ 125 Metacam for cattle", "Metacam für Rinder", ["number"]),
         ("Date: 3 May 2004", "Datum: 3. Juli 2004", ["date"]),
+        ("Signed on 3 May 2004", "Unterzeichnet am 5.3.2004", ["date"]),
+        ("Take 5 mg with 20 mg.", "Mit 20 mg nimmt man 5 mg.", []),
         ("Copy %1 to %2", "Nach %2 kopieren", ["code"]),
         ("Copy it", "Kopiere %s", ["code"]),
         ("%s's %d pages", "%2$d Seiten von %1$s", []),
@@ -199,3 +263,43 @@ def test_which_pairs_a_model_must_not_learn(pipeline, source, target, expected):
     assert [
         problem.kind for problem in EncodedPair(pipeline, source, target).problems()
     ] == expected
+
+
+def formats(languages):
+    return NumberFormats(*map(word_list, languages.split("-")))
+
+
+def test_german_decimals_are_converted_and_an_address_is_not():
+    line = "1,500 mg, 192.168.100.200"
+    assert formats("de-en").localize(line, line) == "1.500 mg, 192.168.100.200"
+
+
+@pytest.mark.parametrize(
+    ("languages", "text", "written"),
+    [
+        ("en-de", "from 2-4 pm", ["14:00", "16:00"]),
+        ("en-de", "9:30 to 5 PM, or 11-1 am", ["9:30", "17:00", "23:00", "1:00"]),
+        ("en-de", "at 5 pM and 10⁶ or 1½", ["5", "10⁶", "1½"]),
+        ("de-fr", "um 5 am Abend", ["5"]),
+        ("en-fr", "on 1 May 2020", ["1er mai 2020"]),
+    ],
+)
+def test_how_masked_numbers_are_written(languages, text, written):
+    assert [each for *_, each in formats(languages).find(text)] == written
+
+
+def test_no_break_spaces_join_no_two_numbers_and_split_no_path():
+    text, usual = "En 2019 300 sur 5 000 : C:\\a", {"0 000": "~", " :": "~"}
+    assert with_no_break_spaces(text, usual, "") == "En 2019 300 sur 5~000~: C:\\a"
+
+
+@pytest.mark.parametrize("odd", ["", "²", "① ٣/٤ ۱۲:۳۰ ١٠⁶", "१,२३४.५ 𝟙𝟚", "9" * 400, "٣.٤.٢٠٢٠"])
+def test_odd_digits_are_compared_like_any_others(odd):
+    assert "number" in kinds("en-de", odd, "Es sind 77.")
+    assert "number" not in kinds("en-de", odd, odd)
+
+
+def test_a_changed_currency_is_retried_with_the_amount_masked(pipeline):
+    line, masked = "It costs £3 now.", "It costs X1 now."
+    module = {line: ["Es kostet jetzt 3 €."], masked: ["Es kostet jetzt X1."]}
+    assert ladder(pipeline, line, module, {}) == ("Es kostet jetzt £3.", [], [line, masked])

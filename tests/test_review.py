@@ -239,3 +239,10 @@ def test_the_backbone_takes_the_retry_and_is_named():
     exact = Translator("en-de/law", beam=1, quantization="float32")
     (found,) = exact.review(["Neither party shall be liable unless it acted wilfully."])
     assert (found.model, found.flags) == ("en-de/base", [])
+
+
+def test_the_page_marks_a_number_that_touches_its_unit(tmp_path):
+    lost = Problem("number", "5 is missing", "5")
+    with report_writer(tmp_path / "review.html") as add_rows:
+        add_rows([(1, Review("5mg, not 50mg", "nicht 50 mg", "en-de/law", 50.0, (lost,)))])
+    assert "<mark>5</mark>mg, not 50mg" in (tmp_path / "review.html").read_text(encoding="utf-8")

@@ -8,9 +8,9 @@ from onmt_modular.text.normalizing import NO_BREAK_SPACES
 
 # A gap before a mark that ends a word, after an opening quotation mark, or inside a number.
 _GAP = re.compile(
-    rf"""(?<=[\w)\]»"”%])[ {NO_BREAK_SPACES}]?(?=(?P<before>[?!:;»%€])(?!\w|/))"""
+    rf"""(?<=[\w)\]»"”%])[ {NO_BREAK_SPACES}]?(?=(?P<before>[?!:;»%€])(?![\w/\\]))"""
     rf"|(?<=(?P<after>[«§]))[ {NO_BREAK_SPACES}]?(?=\S)"
-    rf"|(?<=\d)[ {NO_BREAK_SPACES}](?=\d{{3}}(?!\d))"
+    rf"|(?<=\d)(?<!\d{{4}})[ {NO_BREAK_SPACES}](?=\d{{3}}(?!\d))"
 )
 _BESIDE_A_NUMBER = re.compile(rf"(\d+)([{NO_BREAK_SPACES}])|([{NO_BREAK_SPACES}])(\d+)")
 

@@ -20,6 +20,8 @@ AddRows = Callable[[Iterable[tuple[int, Review]]], None]  # Each review comes wi
 
 _COLUMNS = ("line", "source", "translation", "model", "score", "flags", "match")
 _STARTS_A_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+# Any place but between two letters or two digits, so that the 5 of 5mg is highlighted.
+_EDGE = r"(?!(?<=[^\W\d])[^\W\d]|(?<=\d)\d)"
 _PAGE_ROWS = "<!-- rows -->"
 
 
@@ -117,7 +119,7 @@ def _page_row(number: int, review: Review) -> str:
 def _marked(text: str, fragments: list[str]) -> str:
     """Return text as HTML, with the words that show a problem highlighted."""
     wanted = "|".join(re.escape(fragment) for fragment in dict.fromkeys(fragments) if fragment)
-    parts = re.split(rf"(?i)(?<!\w)({wanted})(?!\w)", text) if wanted else [text]
+    parts = re.split(f"(?i){_EDGE}({wanted}){_EDGE}", text) if wanted else [text]
     escaped = [html.escape(part) for part in parts]
     escaped[1::2] = [f"<mark>{part}</mark>" for part in escaped[1::2]]
     return "".join(escaped)

@@ -18,7 +18,7 @@ from onmt_modular.text.pipeline import Decoded, Sentence
 # Returns the engine of a module's bare backbone, if that translates. It is asked only when needed.
 Fallback = Callable[[], Engine | None]
 
-_MASKING_HELPS = {"number", "date"}
+_MASKING_HELPS = {"number", "date", "unit"}  # A currency sign is masked with its amount.
 # Nonsense can pass the checks too, so a retry must be nearly as likely as the first translation,
 # and more likely than a model's wild guesses. Both are in nats per piece.
 _MOST_SCORE_LOST = 1.0

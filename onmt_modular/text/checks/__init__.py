@@ -27,7 +27,9 @@ class Checker:
         found = check_completeness(*sides, self._may_copy)
         if found and found[0].kind == "empty":
             return found
-        found += check_numbers(*sides) + check_calendar(*sides)
+        found += check_numbers(*sides)
+        if not any(problem.kind == "date" for problem in found):
+            found += check_calendar(*sides)
         if not any(problem.kind == "unit" for problem in found):
             found += check_units(*sides)
         return found + check_negation(*sides)
@@ -35,7 +37,7 @@ class Checker:
     def hard_problems(self, source: str, translation: str) -> list[Problem]:
         """Return the problems that no free translation excuses: numbers, dates and their units."""
         sides = self._sides(source, translation)
-        return check_numbers(*sides) + check_calendar(*sides)
+        return check_numbers(*sides, only_certain=True) or check_calendar(*sides)
 
     def length_deviation(self, source: str, translation: str) -> float:
         """Return how many standard deviations longer than expected a translation is."""

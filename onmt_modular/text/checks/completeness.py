@@ -33,7 +33,7 @@ def check_completeness(
     if not may_copy and (copied := _copied_text(source, translation)):
         return [Problem("untranslated", f"text is copied, from “{copied}”", copied, copied)]
     deviation = length_deviation(source, translation)
-    lacks_start = source.text[0].isupper() and translation.text[0].islower()
+    lacks_start = source.text[:1].isupper() and translation.text[0].islower()
     lacks_end = _ENDS_A_SENTENCE.search(source.text) and translation.text[-1].isalpha()
     if deviation < (_CUT_BELOW_IF_FRAGMENT if lacks_start or lacks_end else _CUT_BELOW):
         return [Problem("cut", "it is much shorter than the source")]

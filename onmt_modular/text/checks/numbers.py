@@ -3,57 +3,81 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from functools import cache, partial
 from itertools import product
 
+from onmt_modular.text.checks.dates import check_dates
+from onmt_modular.text.checks.number_order import Pair, check_limits, check_order
+from onmt_modular.text.checks.number_words import has_article, has_han_numerals, spelt_numbers
 from onmt_modular.text.checks.problem import CheckedText, Problem
-from onmt_modular.text.checks.quantities import (
-    UNIT_SYMBOLS,
-    Quantity,
-    has_han_numerals,
-    quantities,
-    spelt_numbers,
-)
-from onmt_modular.text.word_lists import WordList
+from onmt_modular.text.checks.quantities import Quantity, has_digits, quantities
+from onmt_modular.text.checks.units import mentions, unit_name
 
-Pairs = list[tuple[Quantity, Quantity]]
-
-_HAS_DIGIT = re.compile(r"[\d½¼¾⅓⅔]")
 # A language without a word list may spell out numbers up to this one, or write a month for them.
 _LARGEST_SPELT = 20
-_ROMAN = re.compile(r"\b(?=[IVX]{2}|[VX]\b)(X{0,3})(IX|IV|V?I{0,3})(?:e|th)?\b")
-_ROMAN_ONES = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
+_NEVER_SPELT = ("mass.", "volume.")  # A dose keeps its digits.
+# These units may be gone, as in "a five-year-old", or have forms that no list holds.
+_OFTEN_PARAPHRASED = ("time.", "count.", "dose.")
 _MOST_NAMED = 3  # numbers in one message
+# In a longer sentence, a number word that is gone has more likely been paraphrased than lost.
+_SHORT_SENTENCE = 12  # words
 
 
-def check_numbers(source: CheckedText, translation: CheckedText) -> list[Problem]:
-    if not (_HAS_DIGIT.search(source.text) or _HAS_DIGIT.search(translation.text)):
-        return _changed_number_word(source, translation)
-    # `1 500` may be one number or two, so a translation passes if it does in any reading.
+def check_numbers(
+    source: CheckedText, translation: CheckedText, only_certain: bool = False
+) -> list[Problem]:
+    """With `only_certain`, what a free translation may do, such as reordering, is no problem."""
+    pairs: list[Pair] = []
+    if has_digits(source) or has_digits(translation):
+        problems, pairs = _in_best_reading(source, translation)
+        if problems := problems or check_dates(source, translation):
+            return problems
+    if only_certain:
+        return _changed_number_word(source, translation, may_be_gone=True)
+    return (
+        check_order(source, translation, pairs)
+        or check_limits(source, translation, pairs)
+        or _changed_number_word(source, translation, len(source.words) > _SHORT_SENTENCE)
+    )
+
+
+def _in_best_reading(
+    source: CheckedText, translation: CheckedText
+) -> tuple[list[Problem], list[Pair]]:
+    """`1 500` may be one number or two, so a translation passes if it does in any reading."""
     by_reading = []
     for source_groups, translation_groups in product((True, False), repeat=2):
         wanted = quantities(source, source_groups)
         found = quantities(translation, translation_groups, is_source=False)
-        by_reading.append(_compare(source, translation, wanted, found))
-        if not by_reading[-1]:
-            return []
-    return by_reading[0]
+        problems, pairs = _compare(source, translation, wanted, found)
+        if not problems:
+            return [], pairs
+        by_reading.append(problems)
+    return by_reading[0], []
 
 
 def _compare(
     source: CheckedText, translation: CheckedText, wanted: list[Quantity], found: list[Quantity]
-) -> list[Problem]:
-    pairs: Pairs = []
-    for keys in (_values_with_unit, _values):
+) -> tuple[list[Problem], list[Pair]]:
+    pairs: list[Pair] = []
+    for keys in (_values_with_units, _values_with_unit, _values):
         wanted, found = _match(wanted, found, keys, pairs)
     if wanted and found:
         wanted, found = _match(wanted, found, _loose_keys(source, translation), pairs)
     if wanted or found:
-        in_source, in_translation = Counter(_implied(source)), Counter(_implied(translation))
+        in_source = Counter(spelt_numbers(source))
+        in_translation = Counter(spelt_numbers(translation))
         wanted = _not_spelt(wanted, in_translation - in_source, translation)
         found = _not_spelt(found, in_source - in_translation, source)
     if wanted or found:
-        return [_number_problem(wanted, found)]
-    return [problem for pair in pairs for problem in _unit_problem(*pair, translation)][:1]
+        return [_number_problem(wanted, found)], pairs
+    is_mentioned = cache(partial(mentions, translation))
+    may_lose = is_mentioned if translation.word_list else lambda unit: True
+    return [problem for pair in pairs for problem in _unit_problem(*pair, may_lose)][:1], pairs
+
+
+def _values_with_units(quantity: Quantity) -> Iterable[Hashable]:
+    return ((value, quantity.unit, quantity.per) for value in quantity.values)
 
 
 def _values_with_unit(quantity: Quantity) -> Iterable[Hashable]:
@@ -75,10 +99,11 @@ def _loose_keys(
     has_decade = re.search(r"\d0['’]?(?:s|er)|années \d", source.lower + translation.lower)
 
     def keys(quantity: Quantity) -> Iterable[Hashable]:
+        may_be_time = quantity.unit in (None, "time.hour")
         for value in quantity.values:
             if isinstance(value, float):
                 yield value
-                if names_the_afternoon and 12 < value < 24:
+                if names_the_afternoon and 12 < value < 24 and may_be_time:
                     yield round(value - 12, 6)
                 if has_decade and 1900 < value < 2000 and value % 10 == 0:
                     yield value - 1900
@@ -90,7 +115,7 @@ def _match(
     wanted: list[Quantity],
     found: list[Quantity],
     keys: Callable[[Quantity], Iterable[Hashable]],
-    pairs: Pairs,
+    pairs: list[Pair],
 ) -> tuple[list[Quantity], list[Quantity]]:
     """Add the quantities that share a key to `pairs`, and return the rest of each side."""
     by_key = defaultdict(list)
@@ -111,36 +136,33 @@ def _match(
     return unmatched, [quantity for quantity in found if quantity not in used]
 
 
-def _implied(side: CheckedText) -> Iterable[float]:
-    """Yield the numbers that a text has in words, as months or in Roman numerals."""
-    yield from spelt_numbers(side)
-    for tens, ones in _ROMAN.findall(side.text):
-        yield 10 * len(tens) + _ROMAN_ONES.index(ones)
-
-
 def _not_spelt(
     numbers: list[Quantity], implied: Counter[float], other: CheckedText
 ) -> list[Quantity]:
     """Return the numbers that the other side does not have in another form than digits."""
     if has_han_numerals(other):
         return []
-    remaining = []
+    remaining, may_mean_one = [], has_article(other)
     for quantity in numbers:
         amounts = [value for value in quantity.values if isinstance(value, float)]
         amounts += [value - 1900 for value in amounts if 1900 < value < 2000 and value % 10 == 0]
         if spelt := [value for value in amounts if implied[value] > 0]:
             implied[spelt[0]] -= 1
-        elif other.word_list or not any(_is_small_whole(value) for value in amounts):
+        elif may_mean_one and 1 in amounts and (quantity.unit or quantity.noun):
+            continue
+        elif other.word_list or not _may_be_spelt(quantity):
             remaining.append(quantity)
     return remaining
 
 
-def _is_small_whole(value: float) -> bool:
-    return value.is_integer() and 0 <= value <= _LARGEST_SPELT
+def _may_be_spelt(quantity: Quantity) -> bool:
+    if quantity.unit and quantity.unit.startswith(_NEVER_SPELT):
+        return False
+    return any(value in range(_LARGEST_SPELT + 1) for value in quantity.values)
 
 
 def _number_problem(lost: list[Quantity], added: list[Quantity]) -> Problem:
-    old, new = (", ".join(each.text for each in side[:_MOST_NAMED]) for side in (lost, added))
+    old, new = (", ".join(map(str, side[:_MOST_NAMED])) for side in (lost, added))
     if lost and added:
         message = f"{old} became {new}"
     elif lost:
@@ -150,53 +172,51 @@ def _number_problem(lost: list[Quantity], added: list[Quantity]) -> Problem:
     return Problem("number", message, lost[0].text if lost else "", added[0].text if added else "")
 
 
-def _unit_problem(wanted: Quantity, found: Quantity, translation: CheckedText) -> list[Problem]:
-    if wanted.unit is None or wanted.unit == found.unit:
-        return []
-    name = _unit_name(wanted.unit)
-    if found.unit:
-        message = f"{wanted.text} {name} became {found.text} {_unit_name(found.unit)}"
+def _unit_problem(
+    wanted: Quantity, found: Quantity, may_lose: Callable[[str], bool]
+) -> list[Problem]:
+    for old, new in ((wanted.unit, found.unit), (wanted.per, found.per)):
+        if old is None or old == new:
+            continue
+        if new:
+            message = f"{wanted} {_units(wanted)} became {found} {_units(found)}"
+        elif old.startswith(_OFTEN_PARAPHRASED) or may_lose(old):
+            continue
+        else:
+            message = f"{wanted} has lost its unit, {unit_name(old)}"
         return [Problem("unit", message, wanted.text, found.text)]
-    # Time is often paraphrased, as in a five-year-old, and other languages have other words.
-    if wanted.unit.startswith("time") or translation.word_list is None:
-        return []
-    if _mentions(translation, translation.word_list, wanted.unit):
-        return []
-    return [Problem("unit", f"{wanted.text} has lost its unit, {name}", wanted.text, found.text)]
+    return []
 
 
-def _mentions(text: CheckedText, word_list: WordList, unit: str) -> bool:
-    """Whether a unit stands anywhere in a text. A long name may be part of a compound."""
-    forms = [form for form, each in (UNIT_SYMBOLS | word_list.units).items() if each == unit]
-    if unit == "length.metre":
-        forms.append("m")
-    return any(
-        form in text.words if form.isalpha() and len(form) < 3 else form in text.lower
-        for form in forms
-    )
+def _units(quantity: Quantity) -> str:
+    return " per ".join(unit_name(unit) for unit in (quantity.unit, quantity.per) if unit)
 
 
-def _unit_name(unit: str) -> str:
-    return unit.rpartition(".")[2]
-
-
-def _changed_number_word(source: CheckedText, translation: CheckedText) -> list[Problem]:
-    """Find two that became three. A number word that is merely gone may have been paraphrased."""
+def _changed_number_word(
+    source: CheckedText, translation: CheckedText, may_be_gone: bool
+) -> list[Problem]:
+    """Find "two" that became "three", or "twice" that became "once"."""
     if source.word_list is None or translation.word_list is None:
         return []
-    wanted, found = (
-        _cardinals(source, source.word_list),
-        _cardinals(translation, translation.word_list),
-    )
-    if wanted.keys() <= found.keys() or found.keys() <= wanted.keys():
+    if not (lost := _unanswered_cardinals(source, translation)):
         return []
-    lost = wanted.keys() - found.keys() - set(spelt_numbers(translation))
-    added = found.keys() - wanted.keys() - set(spelt_numbers(source))
-    if not (lost and added):
+    old = lost[max(lost)]
+    if added := _unanswered_cardinals(translation, source):
+        new = added[max(added)]
+        return [Problem("number", f"{old} became {new}", old, new)]
+    if may_be_gone or max(lost) == 1:  # "One" and "once" have other meanings too.
         return []
-    old, new = wanted[min(lost)], found[min(added)]
-    return [Problem("number", f"{old} became {new}", old, new)]
+    return [Problem("number", f"“{old}” is missing", in_source=old)]
 
 
-def _cardinals(text: CheckedText, word_list: WordList) -> dict[int, str]:
-    return {word_list.cardinals[word]: word for word in text.words if word in word_list.cardinals}
+def _unanswered_cardinals(side: CheckedText, other: CheckedText) -> dict[int, str]:
+    """Return a side's number words, by value, that the other has neither in words nor in digits."""
+    assert side.word_list is not None
+    cardinals = side.word_list.cardinals
+    if not (own := {cardinals[word]: word for word in side.words if word in cardinals}):
+        return {}
+    answers: set[Hashable] = set(spelt_numbers(other))
+    answers.update(value for quantity in quantities(other) for value in quantity.values)
+    # The "two" of "two hundred" is answered with its whole number.
+    unanswered = set(spelt_numbers(side)) - answers
+    return {value: word for value, word in own.items() if value in unanswered}

@@ -1,12 +1,11 @@
-"""Read the numbers of a text, in digits or in words, with their units."""
+"""Read the numbers that a text has in digits, with their signs and units."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
 from onmt_modular.text.checks.problem import CheckedText
+from onmt_modular.text.checks.units import unit_of
 from onmt_modular.text.word_lists import WordList
 
 Value = float | str  # A string stands for digits that are no amount, such as 0000 or 1/2.
@@ -17,54 +16,34 @@ _DIGITS = r"""
     | (?!0)\d{{1,3}}(?P<group>[,.'’{spaces}])\d{{3}}(?:(?P=group)\d{{3}}){{0,6}}
         (?:(?!(?P=group))[.,]\d+)?(?![\d]|[.]\d)                           # 1,234.5
     | (?<!\d[.,])\d++[.,]\d++(?![.,]\d)                                    # 3.5
-    | \d++
+    | (?<![^\s(])\.\d++(?![.,]\d)                                          # .5
+    | \d++⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]++                                                 # 10⁶
+    | (?!(?<=m)[23]\b)\d++                                                 # not that of m2
 """
 _SPACES = " \u00a0\u202f\u2009"
 _NUMBER = re.compile(_DIGITS.format(spaces=_SPACES), re.VERBOSE)
 _NUMBER_WITHOUT_SPACES = re.compile(_DIGITS.format(spaces=""), re.VERBOSE)
-_FOLLOWING_WORDS = re.compile(r"[\s-]?([^\W\d_]+|[%‰€$£]|°\s?[CF])?\.?(?:[\s-]([^\W\d_]+|[€$£]))?")
-_CURRENCY_BEFORE = re.compile(r"([€$£]|\bEUR|\bUSD|\bGBP|\bCHF)\s?$")
-_AFTERNOON = re.compile(r"\s?p\.?\s?m\b", re.IGNORECASE)
+_FOLLOWING_WORDS = re.compile(
+    r"[\s-]?(?P<word>[^\W\d_²³]++(?!['’]\w\w)|[%‰€$£¥]|°\s?[CF])?\.?"
+    r"(?:\ ?/\ ?(?P<per>[^\W\d_]+)|[\s-](?:de\ |d['’])?(?P<next>[^\W\d_]+|[€$£¥]))?"
+)
+_CURRENCY_BEFORE = re.compile(r"([€$£¥]|\bEUR|\bUSD|\bGBP|\bCHF)\s?$")
 _MINUS = re.compile(r"(?:(?<![^\s(=:<>])[-−–]|\bminus |\bmoins )$")
-_VULGAR_FRACTIONS = str.maketrans({"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "⅓": " 1/3", "⅔": " 2/3"})
-_RAISED_DIGITS = str.maketrans("", "", "⁰¹²³⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉")
-_LONGEST_AMOUNT = 15  # digits that a float holds
-_HAN_NUMERAL = re.compile("[〇零一二两兩三四五六七八九十百千万萬亿億]")
+_DASH_OF_A_RANGE = re.compile(r"\d ?\S{0,3} [-–]$")
+_LOOKED_BACK = 16  # characters before a number, for its sign, currency or bound
 
-# Symbols mean the same in every language, and are units only after a number.
-UNIT_SYMBOLS = {
-    symbol: unit
-    for unit, symbols in {
-        "length.millimetre": "mm",
-        "length.centimetre": "cm",
-        "length.kilometre": "km",
-        "length.foot": "ft",
-        "length.mile": "mph",
-        "mass.nanogram": "ng",
-        "mass.microgram": "µg μg mcg",
-        "mass.milligram": "mg",
-        "mass.gram": "g",
-        "mass.kilogram": "kg",
-        "mass.ounce": "oz",
-        "pound": "lb lbs £ gbp",
-        "volume.microlitre": "µl μl",
-        "volume.millilitre": "ml",
-        "volume.decilitre": "dl",
-        "amount.millimole": "mmol",
-        "amount.micromole": "µmol μmol",
-        "temperature.celsius": "°c celsius",
-        "temperature.fahrenheit": "°f fahrenheit",
-        "money.dollar": "$ usd",
-        "money.euro": "€ eur",
-        "money.franc": "chf",
-        "share.percent": "%",
-        "share.permille": "‰",
-        "data.kilobyte": "kb ko kib",
-        "data.megabyte": "mb mo mib",
-        "data.gigabyte": "gb gib",
-    }.items()
-    for symbol in symbols.split()
+# "pM" is picomolar, so both letters must have one case.
+AM_OR_PM = r"(?P<half>[ap](?=\.? ?m\b)|[AP](?=\.? ?M\b))\.? ?[mM]"
+RANGE_MARK = r"(?: ?[-–] ?| (?:to|and|or|until|till|bis|und|oder|à|et|ou) )"
+_RANGE_MARK = re.compile(rf"{RANGE_MARK}\d")
+_HALF_OF_DAY = re.compile(rf"(?P<range>{RANGE_MARK}\d\d?(?:[:.]\d\d)?)?\s?{AM_OR_PM}")
+
+_PLAIN_DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉⁄", "0123456789/") | {
+    ord(fraction): " " + unicodedata.normalize("NFKC", fraction).replace("⁄", "/")
+    for fraction in "½¼¾⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 }
+_LONGEST_AMOUNT = 15  # digits that a float holds
+_STEM = 5  # letters
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +52,21 @@ class Quantity:
 
     text: str
     values: frozenset[Value]
-    unit: str | None = None
-    start: int = 0
-    is_afternoon: bool = False
+    start: int
+    before: str  # the few characters before it
+    gap: str  # all between it and the number before it
+    unit: str | None
+    per: str | None  # the second unit of mg/kg
+    noun: str  # the start of the word after it, which may be what it counts
+    is_negative: bool
+    is_scaled: bool  # by a word such as "million"
+
+    def __str__(self) -> str:
+        return f"-{self.text}" if self.is_negative else self.text
+
+
+def has_digits(side: CheckedText) -> bool:
+    return re.search(r"[\d½¼¾⅓-⅞]", side.text) is not None
 
 
 def quantities(
@@ -87,37 +78,70 @@ def quantities(
     """
     text = side.text
     if not text.isascii():
-        text = " ".join(text.translate(_VULGAR_FRACTIONS | _RAISED_DIGITS).split())
+        text = " ".join(text.translate(_PLAIN_DIGITS).split())
     pattern = _NUMBER if spaces_group else _NUMBER_WITHOUT_SPACES
     decimal_marks = side.word_list.decimal_mark if side.word_list and is_source else ".,"
-    return [_quantity(found, side.word_list, decimal_marks) for found in pattern.finditer(text)]
+    read, done = [], 0
+    for found in pattern.finditer(text):
+        read.append(_quantity(found, text[done : found.start()], side.word_list, decimal_marks))
+        done = found.end()
+    return read
 
 
-def _quantity(found: re.Match[str], word_list: WordList | None, decimal_marks: str) -> Quantity:
-    text, before = found[0], found.string[max(0, found.start() - 8) : found.start()]
-    values = _values(text, found["group"], decimal_marks)
+def _quantity(
+    found: re.Match[str], gap: str, word_list: WordList | None, decimal_marks: str
+) -> Quantity:
+    before = found.string[max(0, found.start() - _LOOKED_BACK) : found.start()]
     following = _FOLLOWING_WORDS.match(found.string, found.end())
     assert following is not None
-    word, next_word = ((each or "").lower().replace(" ", "") for each in following.groups())
-    currency = _CURRENCY_BEFORE.search(before)
+    word, per, next_word = ((each or "").lower().replace(" ", "") for each in following.groups())
 
+    values = _values(found[0], found["group"], decimal_marks)
     scale = word_list.numbers.get(word, 0) if word_list else 0
-    if scale >= 1000:
-        values, word = _scaled(values, scale), next_word
+    if is_scaled := scale >= 1000:
+        values = _scaled(values, scale)
+        word = next_word
     elif word in ("m", "k"):  # 5m is five metres or five million.
         values |= _scaled(values, 10**6 if word == "m" else 1000)
-    if _MINUS.search(before):
-        values = _scaled(values, -1)
-    is_afternoon = bool(_AFTERNOON.match(found.string, found.end()))
-    if is_afternoon:
-        values = {v + 12 if isinstance(v, float) and v < 12 else v for v in values}
+    is_negative = _MINUS.search(before) is not None
+    if is_negative:
+        as_end_of_range = values if _DASH_OF_A_RANGE.search(before) else set()
+        values = _scaled(values, -1) | as_end_of_range
+    if not (word_list and word_list.has_24_hour_clock and word == "am"):  # a German word
+        values = _on_24_hour_clock(values, found)
 
-    unit = UNIT_SYMBOLS.get(currency[1].lower() if currency else word)
-    if word_list and not unit:
-        unit = word_list.units.get(word)
+    currency = _CURRENCY_BEFORE.search(before)
+    unit = unit_of(currency[1].lower() if currency else word, word_list)
     if not unit and following[0].startswith(" ") and word == "m":
         unit = "length.metre"
-    return Quantity(text, frozenset(values), unit, found.start(), is_afternoon)
+    is_in_a_name = before[-1:].isalpha()
+    starts_a_range = _RANGE_MARK.match(found.string, found.end())
+    return Quantity(
+        text=found[0],
+        values=frozenset(values),
+        start=found.start(),
+        before=before,
+        gap=gap,
+        unit=unit,
+        per=unit_of(per, word_list),
+        noun="" if is_in_a_name or starts_a_range else word[:_STEM],
+        is_negative=is_negative,
+        is_scaled=is_scaled,
+    )
+
+
+def _on_24_hour_clock(values: set[Value], found: re.Match[str]) -> set[Value]:
+    """Read 10 pm as 22, and 12 am as 0 or 24. The 2 of "2-4 pm" may be in either half."""
+    if not (half := _HALF_OF_DAY.match(found.string, found.end())):
+        return values
+    hours = [value % 12 for value in values if isinstance(value, float) and 1 <= value < 13]
+    morning: set[Value] = {round(hour, 6) for hour in hours}
+    afternoon: set[Value] = {round(hour + 12, 6) for hour in hours}
+    if half["range"] or not hours:
+        return values | morning | afternoon
+    if half["half"] in "pP":
+        return afternoon
+    return morning | {round(hour + 24, 6) for hour in hours if hour < 1}
 
 
 def _values(text: str, group_mark: str | None, decimal_marks: str) -> set[Value]:
@@ -126,6 +150,8 @@ def _values(text: str, group_mark: str | None, decimal_marks: str) -> set[Value]
         whole, _, fraction = digits.rpartition(" ")
         numerator, denominator = map(int, fraction.split("/"))
         return {digits, round(int(whole or 0) + numerator / denominator, 6)}
+    if not digits.isascii() and not group_mark:  # a power
+        return {digits}
     is_identifier = digits.isdigit() and digits[0] == "0" and len(digits) > 2
     if is_identifier or sum(map(str.isdigit, digits)) > _LONGEST_AMOUNT:
         return {"".join(filter(str.isdigit, digits))}
@@ -140,38 +166,3 @@ def _values(text: str, group_mark: str | None, decimal_marks: str) -> set[Value]
 
 def _scaled(values: set[Value], factor: int) -> set[Value]:
     return {round(value * factor, 6) if isinstance(value, float) else value for value in values}
-
-
-def spelt_numbers(side: CheckedText) -> Iterator[float]:
-    """Yield what the number words and the months of a text may stand for."""
-    if side.word_list is None:
-        return
-    numbers = side.word_list.numbers
-    word, phrase = _number_patterns(tuple(numbers), side.word_list.writes_compounds)
-    for found in phrase.finditer(side.lower):
-        total = current = 0
-        for value in (numbers[each] for each in word.findall(found[0])):
-            if value >= 1000:
-                total, current = total + max(1, current) * value, 0
-            elif value == 100:
-                current = max(1, current) * value
-            else:
-                current += value
-        yield total + current
-    yield from (side.word_list.months[w] for w in side.words if w in side.word_list.months)
-
-
-@cache
-def _number_patterns(
-    words: tuple[str, ...], writes_compounds: bool
-) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Return patterns for one number word, and for a number of several."""
-    word = f"(?:{'|'.join(sorted(words, key=len, reverse=True))})"
-    if not writes_compounds:
-        word += r"\b"
-    phrase = rf"\b{word}(?:(?:e|en)?[ -]?(?:(?:und|and|et)[ -]?)?{word}){{0,8}}"
-    return re.compile(word), re.compile(phrase)
-
-
-def has_han_numerals(side: CheckedText) -> bool:
-    return not side.text.isascii() and _HAN_NUMERAL.search(side.text) is not None

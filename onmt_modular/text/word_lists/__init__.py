@@ -12,7 +12,10 @@ class WordList:
     """All words are in small letters."""
 
     numbers: dict[str, int]  # cardinals and ordinals
-    cardinals: dict[str, int]  # those that are never anything but a number
+    cardinals: dict[str, int]  # those that count things or times, unlike "second" or "couple"
+    fractions: dict[str, float]
+    articles: frozenset[str]  # words that may mean one
+    limit: re.Pattern[str]  # ends in words such as "at most", in the group `upper` or `lower`
     writes_compounds: bool  # whether a number word can be the start of a longer word
     months: dict[str, int]
     month_names: list[str]  # as they are written in a date
@@ -23,6 +26,8 @@ class WordList:
     implicit_negation: re.Pattern[str]  # words that may render a negation, or may not
     afternoon: re.Pattern[str]
     date_format: str
+    first_day: str  # of a month, as it is written in a date
+    may_put_month_first: bool
     has_24_hour_clock: bool
     decimal_mark: str
     group_mark: str
@@ -41,9 +46,14 @@ def word_list(language: str) -> WordList | None:
         word: int(value) for value, words in stored["numbers"].items() for word in words.split()
     }
     first_forms = {words.split()[0]: int(value) for value, words in stored["numbers"].items()}
+    cardinals = {word: value for word, value in first_forms.items() if 2 <= value < 100}
+    upper, lower = ("|".join(stored[key]) for key in ("upper_limit", "lower_limit"))
     return WordList(
         numbers=numbers,
-        cardinals={word: value for word, value in first_forms.items() if 2 <= value < 100},
+        cardinals=cardinals | stored["other_cardinals"],
+        fractions=stored["fractions"],
+        articles=frozenset(stored["articles"].split()),
+        limit=re.compile(rf"\b(?:(?P<upper>{upper})|(?P<lower>{lower}))$"),
         writes_compounds=stored["writes_compounds"],
         months=_numbered(stored["months"]),
         month_names=[forms.split()[0] for forms in stored["months"]],
@@ -54,6 +64,8 @@ def word_list(language: str) -> WordList | None:
         implicit_negation=_whole_words(stored["implicit_negation"]),
         afternoon=_whole_words(stored["afternoon"]),
         date_format=stored["date_format"],
+        first_day=stored["first_day"],
+        may_put_month_first=stored["may_put_month_first"],
         has_24_hour_clock=stored["has_24_hour_clock"],
         decimal_mark=stored["decimal_mark"],
         group_mark=stored["group_mark"],

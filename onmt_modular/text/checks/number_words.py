@@ -1,0 +1,63 @@
+"""Read the numbers that a text has in another form than digits."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from onmt_modular.text.checks.problem import CheckedText
+
+_ROMAN = re.compile(r"\b(?=[IVX]{2}|[VX]\b)(X{0,3})(IX|IV|V?I{0,3})(?:e|th)?\b")
+_ROMAN_ONES = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
+_HAN_NUMERAL = re.compile("[〇零一二两兩三四五六七八九十百千万萬亿億]")
+
+
+def spelt_numbers(side: CheckedText) -> Iterator[float]:
+    """Yield what a text's number words, months and Roman numerals may stand for.
+
+    An article such as "ein" is not among them, because nearly every sentence has one.
+    """
+    for tens, ones in _ROMAN.findall(side.text):
+        yield 10 * len(tens) + _ROMAN_ONES.index(ones)
+    if (listed := side.word_list) is None:
+        return
+    word, phrase = _patterns(tuple(listed.numbers), listed.articles, listed.writes_compounds)
+    for found in phrase.findall(side.lower):
+        if found not in listed.articles:
+            yield _value([listed.numbers[each] for each in word.findall(found)])
+    for meanings in (listed.months, listed.fractions):
+        yield from (meanings[each] for each in side.words if each in meanings)
+
+
+def _value(parts: list[int]) -> int:
+    total = current = 0
+    for part in parts:
+        if part >= 1000:
+            total += max(1, current) * part
+            current = 0
+        elif part == 100:
+            current = max(1, current) * part
+        else:
+            current += part
+    return total + current
+
+
+@cache
+def _patterns(
+    words: tuple[str, ...], articles: frozenset[str], writes_compounds: bool
+) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Return patterns for one number word, and for a number of several."""
+    word = f"(?:{'|'.join(sorted(words, key=len, reverse=True))})"
+    if not writes_compounds:
+        word += r"\b"
+    start = rf"\b(?!(?:{'|'.join(articles)})\b)"
+    phrase = rf"{start}{word}(?:(?:e|en)?[ -]?(?:(?:und|and|et)[ -]?)?{word}){{0,8}}"
+    return re.compile(word), re.compile(phrase)
+
+
+def has_article(side: CheckedText) -> bool:
+    """Whether a text has a word that may mean "one". A last "ein" is a part of its verb."""
+    return side.word_list is not None and not side.word_list.articles.isdisjoint(side.words[:-1])
+
+
+def has_han_numerals(side: CheckedText) -> bool:
+    return not side.text.isascii() and _HAN_NUMERAL.search(side.text) is not None
