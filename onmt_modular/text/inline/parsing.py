@@ -112,10 +112,9 @@ class _Scanner:
                 self._parts.append(Code(text, Kind.BREAK))
             case "emoji":
                 self._parts.append(Code(text, Kind.EMOJI))
-            case "escaped_character":
+            # On its own, &amp; is a placeholder like any entity, so that it cannot be lost.
+            case "escaped_character" if text != "&amp;" or self._neighbours(found) != (" ", " "):
                 self._parts.append(escape_code(text))
-            case "ampersands" if self._is_short_label and not self._text[0].islower():
-                self._parts.append(escape_code(text))  # "Find && Replace", and not a shell's
             case "placeholder" if markup := _MARKUP_ARGUMENT.fullmatch(text):
                 self._add_markup_argument(markup)
             case "identifier" if self._is_short_label and is_label_word(text):

@@ -136,8 +136,7 @@ ANY_CODE = re.compile(
     | (?P<gap>\ ?(?:\\t|\t|\ \ \ |\ \|\ )(?:[\ \t]|\\t)*+
         |{_DECLARATION}|{_APPENDED_ACCELERATOR})
     | (?P<escaped_character>{_ESCAPED_CHARACTER})
-    | (?P<ampersands>&&)
-    | (?P<placeholder>%%|&amp;\#?\w{{1,30}};|{ARGUMENT}|{_ADDRESS}|{_FOOTNOTE}|[{MARKERS}]
+    | (?P<placeholder>%%|&&|&amp;\#?\w{{1,30}};|{ARGUMENT}|{_ADDRESS}|{_FOOTNOTE}|[{MARKERS}]
         |\x1b\[[\d;]{{0,40}}m|\\(?:x[0-9A-Fa-f]{{2}}|[\\"]))
     | (?P<identifier>{_IDENTIFIER})
     | (?P<emoji>{_EMOJI})
