@@ -23,6 +23,8 @@ from onmt_modular import Translator, publish
 from onmt_modular.formats.lines import line_writer, read_lines
 
 TAG = re.compile(r"<(/?)(\w+)>")
+SCORED_LINES = 500
+CAPITALISED_LINES = 1000
 COMMAND = [sys.executable, "-c", "from onmt_modular.app.cli import main; main()", "translate"]
 
 
@@ -79,17 +81,11 @@ def numbers(runs: Runs) -> None:
     for domain in ("medical", "law"):
         sources, references = (runs.lines(f"de-en/{domain}", side) for side in ("en", "de"))
         reviews = runs.review(f"{domain}-auto", "en-de/auto", sources)
-        systems = {
-            "auto": [row["translation"] for row in reviews],
-            "base, no checks": runs.translate(
-                f"{domain}-base", "en-de/base", sources, "--no-checks"
-            ),
-        }
-        if runs.released:
-            name = f"released-{domain}-auto"
-            systems["auto, released"] = runs.translate(
-                name, "en-de/auto", sources, tree=runs.released
-            )
+        systems = {"auto": [row["translation"] for row in reviews]}
+        for model in ("auto", "base") if runs.released else ():
+            name = f"released-{domain}-{model}"
+            found = runs.translate(name, f"en-de/{model}", sources, tree=runs.released)
+            systems[f"{model}, released"] = found
         for name, found in systems.items():
             lost = list(map(loses_digits, sources, found))
             rows.append([domain, name, len(sources), bleu(found, references), sum(lost)])
@@ -113,7 +109,9 @@ def scores(runs: Runs) -> None:
 
     rows, engines = [], EnginePool(Settings())
     for domain, model in (("medical", "medical"), ("law", "law"), ("it", "it"), ("news", "base")):
-        sources, references = (runs.lines(f"de-en/{domain}", side)[:1000] for side in ("en", "de"))
+        sources, references = (
+            runs.lines(f"de-en/{domain}", side)[:SCORED_LINES] for side in ("en", "de")
+        )
         found = translate_lines(
             sources, engines.engine(f"en-de/{model}"), fallback=lambda: engines.engine("en-de/base")
         )
@@ -194,7 +192,9 @@ def tags(runs: Runs) -> None:
 
 
 def capitals(runs: Runs) -> None:
-    sources, references = (runs.lines("de-en/news", side) for side in ("en", "de"))
+    sources, references = (
+        runs.lines("de-en/news", side)[:CAPITALISED_LINES] for side in ("en", "de")
+    )
     folded = [line.upper() for line in references]  # so that ß and SS are the same
     for name, lines in (("news", sources), ("news-capitals", [line.upper() for line in sources])):
         found = [line.upper() for line in runs.translate(name, "en-de/base", lines)]

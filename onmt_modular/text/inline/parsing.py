@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from onmt_modular.text.inline.accelerators import find_accelerator, is_label_word
 from onmt_modular.text.inline.choices import find_choices
 from onmt_modular.text.inline.escaped_characters import escape_code
-from onmt_modular.text.inline.patterns import ANY_CODE, MAY_HOLD_CODE
+from onmt_modular.text.inline.patterns import MAY_HOLD_CODE, any_code
 from onmt_modular.text.inline.segment import Code, Kind, Part, Segment, as_text
 from onmt_modular.text.normalizing import normalize_characters
 
@@ -81,7 +81,7 @@ class _Scanner:
         yield Code(self._text[start:end], Kind.BREAK)
 
     def _scan(self, start: int, end: int) -> None:
-        for found in ANY_CODE.finditer(self._text, start, end):
+        for found in any_code().finditer(self._text, start, end):
             self._add_text(self._text[start : found.start()])
             self._add_code(found)
             start = found.end()

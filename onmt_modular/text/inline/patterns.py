@@ -5,6 +5,7 @@ proportion to the line.
 """
 
 import re
+from functools import cache
 
 from onmt_modular.text.inline.segment import MARKERS
 from onmt_modular.text.scripts import CJK
@@ -125,8 +126,7 @@ _FOOTNOTE = r"\[\^\w{1,40}+\]"
 _APPENDED_ACCELERATOR = r"\ ?\([&_][A-Z0-9]\)"  # as in Chinese and Japanese menus
 
 # The name of the group that matched says what was found.
-ANY_CODE = re.compile(
-    rf"""
+_ANY_CODE = rf"""
       (?P<code_span>{_BACKTICKS}|{_CODE_ELEMENT}|{_RAISED_WORD}|<!--.{{0,500}}?-->)
     | (?P<empty_element>{_EMPTY_ELEMENT})
     | (?P<tag>{TAG}|{_CLOSED_TAG}|{_BBCODE})
@@ -141,11 +141,15 @@ ANY_CODE = re.compile(
     | (?P<identifier>{_IDENTIFIER})
     | (?P<emoji>{_EMOJI})
     | (?P<emphasis>(?<!\*)\*{{1,3}}+(?!\*)|~~|(?<!\w)_{{1,2}}+|_{{1,2}}+(?!\w))
-    """,
-    re.VERBOSE,
-)
+"""
 # Most lines of prose hold none of these, and need no search for codes.
 MAY_HOLD_CODE = re.compile(
     rf"[<\[\]\\%&{{$#*~_`@|/\t\x1b+{MARKERS}]|[.:;](?!\s|$)|--|\(\)|[a-z][A-Z]|   | -\w|^-|"
     rf"{_DATE_FIELD}-|{_PICTOGRAPH}|[\ufe0f\u20e3=]|''"
 )
+
+
+@cache
+def any_code() -> re.Pattern[str]:
+    """Return the pattern of all codes. Compiling it would slow the start of a line without any."""
+    return re.compile(_ANY_CODE, re.VERBOSE)
