@@ -52,8 +52,8 @@ def _has_cognate(word: str, stems: set[str]) -> bool:
 def _is_near(word: re.Match[str], others: list[re.Match[str]]) -> bool:
     """`others` are in the order of their text."""
 
-    def place(other: re.Match[str]) -> float:
-        return other.start() * len(word.string) / len(other.string)
+    def place(other: re.Match[str]) -> int:
+        return other.start() * len(word.string) // len(other.string)
 
     first = bisect_left(others, word.start() - _NEAR, key=place)
     return first < len(others) and place(others[first]) <= word.start() + _NEAR

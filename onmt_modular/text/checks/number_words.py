@@ -23,12 +23,13 @@ def spelt_numbers(side: CheckedText) -> Iterator[float]:
     word, phrase = _patterns(tuple(listed.numbers), listed.articles, listed.writes_compounds)
     for found in phrase.findall(side.lower):
         if found not in listed.articles:
-            yield _value([listed.numbers[each] for each in word.findall(found)])
+            yield from _values([listed.numbers[each] for each in word.findall(found)])
     for meanings in (listed.months, listed.fractions):
         yield from (meanings[each] for each in side.words if each in meanings)
 
 
-def _value(parts: list[int]) -> int:
+def _values(parts: list[int]) -> Iterator[int]:
+    """Add up number words. Those that make no one number, as in "the first two", stay apart."""
     total = current = 0
     for part in parts:
         if part >= 1000:
@@ -36,9 +37,12 @@ def _value(parts: list[int]) -> int:
             current = 0
         elif part == 100:
             current = max(1, current) * part
-        else:
+        elif current % 10 == 0 or (current % 100 < 10 and part >= 20):  # or einundzwanzig
             current += part
-    return total + current
+        else:
+            yield total + current
+            total, current = 0, part
+    yield total + current
 
 
 @cache

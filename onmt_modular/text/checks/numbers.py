@@ -142,10 +142,14 @@ def _not_spelt(
     """Return the numbers that the other side does not have in another form than digits."""
     if has_han_numerals(other):
         return []
-    remaining, may_mean_one = [], has_article(other)
+    may_mean_one = has_article(other)
+    says_minus = "minus" in other.words or "moins" in other.words
+    remaining = []
     for quantity in numbers:
         amounts = [value for value in quantity.values if isinstance(value, float)]
         amounts += [value - 1900 for value in amounts if 1900 < value < 2000 and value % 10 == 0]
+        if says_minus:
+            amounts += [-value for value in amounts if value < 0]
         if spelt := [value for value in amounts if implied[value] > 0]:
             implied[spelt[0]] -= 1
         elif may_mean_one and 1 in amounts and (quantity.unit or quantity.noun):
