@@ -13,8 +13,8 @@ _LETTERS_PER_HAN, _LETTERS_PER_SYLLABLE = 3.0, 1.8
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？]\W{0,3}$")
 
 # The log of the ratio of lengths strays by about sqrt(_NOISE² + _NOISE_PER_LETTER² / letters).
-# These, and the limits in multiples of that spread, were chosen on the valid references of news.
-_NOISE, _NOISE_PER_LETTER = 0.08, 1.2
+# These, and the limits in multiples of that spread, were chosen on the train and valid news.
+_NOISE, _NOISE_PER_LETTER = 0.14, 0.8
 _CUT_BELOW, _CUT_BELOW_IF_FRAGMENT, _ADDED_ABOVE = -2.9, -1.0, 4.0
 _UNKNOWN_LANGUAGE_NOISE = 0.25  # in place of _NOISE, where the usual ratio is not known
 
