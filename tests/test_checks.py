@@ -23,6 +23,8 @@ def kinds(languages, source, translation):
 @pytest.mark.parametrize(
     ("languages", "source", "translation"),
     [
+        ("en-fr", "It dates from the 19th century.", "Il date du XIXe siècle."),
+        ("en-de", "Annex II lists 2 cases.", "Anhang II nennt zwei Fälle."),
         (
             "en-de",
             "It costs $1,249.50 and takes 3.5 hours.",
@@ -71,6 +73,7 @@ def test_a_right_translation_passes(languages, source, translation):
 @pytest.mark.parametrize(
     ("kind", "languages", "source", "translation"),
     [
+        ("number", "en-de", "See Chapter 2 of Title VII.", "Siehe Titel VII des Titels II."),
         ("number", "en-de", "10 patients died.", "Patienten starben."),
         ("number", "en-de", "It costs $1,249.50.", "Es kostet $1,259,50."),
         ("number", "en-de", "Take at most 1,500 mg.", "Höchstens 1,5 mg nehmen."),

@@ -6,18 +6,20 @@ from functools import cache
 
 from onmt_modular.text.checks.problem import CheckedText
 
-_ROMAN = re.compile(r"\b(?=[IVX]{2}|[VX]\b)(X{0,3})(IX|IV|V?I{0,3})(?:e|th)?\b")
+_ROMAN = re.compile(r"\b(?=[IVX]{2}|[VX]\b)(X{0,3})(IX|IV|V?I{0,3})(e|th)?\b")
 _ROMAN_ONES = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 _HAN_NUMERAL = re.compile("[〇零一二两兩三四五六七八九十百千万萬亿億]")
 
 
-def spelt_numbers(side: CheckedText) -> Iterator[float]:
+def spelt_numbers(side: CheckedText, bare_roman: bool = True) -> Iterator[float]:
     """Yield what a text's number words, months and Roman numerals may stand for.
 
     An article such as "ein" is not among them, because nearly every sentence has one.
+    Without `bare_roman`, a Roman numeral counts only as an ordinal, as in "XIXe".
     """
-    for tens, ones in _ROMAN.findall(side.text):
-        yield 10 * len(tens) + _ROMAN_ONES.index(ones)
+    for tens, ones, ending in _ROMAN.findall(side.text):
+        if bare_roman or ending:
+            yield 10 * len(tens) + _ROMAN_ONES.index(ones)
     if (listed := side.word_list) is None:
         return
     word, phrase = _patterns(tuple(listed.numbers), listed.articles, listed.writes_compounds)

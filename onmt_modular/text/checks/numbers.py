@@ -65,15 +65,20 @@ def _compare(
     if wanted and found:
         wanted, found = _match(wanted, found, _loose_keys(source, translation), pairs)
     if wanted or found:
-        in_source = Counter(spelt_numbers(source))
-        in_translation = Counter(spelt_numbers(translation))
-        wanted = _not_spelt(wanted, in_translation - in_source, translation)
-        found = _not_spelt(found, in_source - in_translation, source)
+        # "Titel II" for "Chapter 2" is more often another reference than another spelling.
+        wanted = _not_spelt(
+            wanted, _only_spelt_in(translation, source, bare_roman=False), translation
+        )
+        found = _not_spelt(found, _only_spelt_in(source, translation, bare_roman=True), source)
     if wanted or found:
         return [_number_problem(wanted, found)], pairs
     is_mentioned = cache(partial(mentions, translation))
     may_lose = is_mentioned if translation.word_list else lambda unit: True
     return [problem for pair in pairs for problem in _unit_problem(*pair, may_lose)][:1], pairs
+
+
+def _only_spelt_in(side: CheckedText, other: CheckedText, bare_roman: bool) -> Counter[float]:
+    return Counter(spelt_numbers(side, bare_roman)) - Counter(spelt_numbers(other, bare_roman))
 
 
 def _values_with_units(quantity: Quantity) -> Iterable[Hashable]:
