@@ -195,9 +195,9 @@ def test_the_learnt_vocabulary_or_bpe_codes_can_be_given(denoiser, two_languages
     tokenizer = Backbone(str(train(tmp_path, "random", two_languages, **given))).tokenizer(
         Direction("en", "de")
     )
-    pieces = tokenizer.target_pieces("GREEN bird sings")
-    assert tokenizer.target.knows(pieces) and "G@@" in pieces
-    assert tokenizer.text(pieces) == "GREEN bird sings"
+    pieces = tokenizer.target_pieces("neerg bird sings")
+    assert tokenizer.target.knows(pieces) and "n@@" in pieces
+    assert tokenizer.text(pieces) == "neerg bird sings"
 
 
 @pytest.mark.parametrize(
