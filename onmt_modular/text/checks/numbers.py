@@ -110,10 +110,15 @@ def _loose_keys(
                 yield value
                 if names_the_afternoon and 12 < value < 24 and may_be_time:
                     yield round(value - 12, 6)
-                if has_decade and 1900 < value < 2000 and value % 10 == 0:
+                if has_decade and _is_decade(value):
                     yield value - 1900
 
     return keys
+
+
+def _is_decade(year: float) -> bool:
+    """Whether a year starts a decade that is also known by two digits, as 1990 does."""
+    return 1900 < year < 2000 and year % 10 == 0
 
 
 def _match(
@@ -152,7 +157,7 @@ def _not_spelt(
     remaining = []
     for quantity in numbers:
         amounts = [value for value in quantity.values if isinstance(value, float)]
-        amounts += [value - 1900 for value in amounts if 1900 < value < 2000 and value % 10 == 0]
+        amounts += [value - 1900 for value in amounts if _is_decade(value)]
         if says_minus:
             amounts += [-value for value in amounts if value < 0]
         if spelt := [value for value in amounts if implied[value] > 0]:
