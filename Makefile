@@ -25,10 +25,12 @@ install: .venv/installed
 
 # OpenNMT-py caps torch below 2.3 but runs on later ones, so pip must not resolve the list.
 # torch alone brings its dependencies, because those differ between platforms.
+# On a GPU CTranslate2 needs cuBLAS 12, which this torch does not bring.
 .venv/installed: requirements.txt pyproject.toml setup.py | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt torch
 	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	if command -v nvidia-smi >/dev/null; then $(BIN)/python -m pip install --quiet nvidia-cublas-cu12; fi
 	touch $@
 
 demo: install

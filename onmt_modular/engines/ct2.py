@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import ctranslate2
 
 from onmt_modular.engines.batching import HYPOTHESES_PER_BATCH, sorted_batches
+from onmt_modular.engines.ct2_loading import load_translator
 from onmt_modular.engines.protocol import AttentionWeights, Hypothesis, Progress
 from onmt_modular.errors import ModularError
 from onmt_modular.text.pipeline import Pieces
@@ -127,7 +127,9 @@ class CTranslate2Engine:
             # Weights that were written since would not be those of the tokenizer.
             if workers not in loaded and self._weights_identity() == self._first_weights:
                 threads = min(self._workers // workers, _MOST_THREADS_PER_SENTENCE)
-                translator = _load(self._folder, self._device, workers, threads)
+                translator = load_translator(
+                    self._folder, self.description.quantization, self._device, workers, threads
+                )
                 if workers > 1:  # each holds the weights, and a bulk job needs only this one
                     loaded.clear()
                 loaded[workers] = translator
@@ -162,14 +164,3 @@ class CTranslate2Engine:
                 disable_unk=not self.pipeline.reads_unknown,
             )
         )
-
-
-def _load(folder: Path, device: str, workers: int, threads: int) -> ctranslate2.Translator:
-    options = {"inter_threads": workers, "intra_threads": threads}
-    try:
-        # Loading sets OpenMP's threads for the thread that does it, and so for its torch.
-        with ThreadPoolExecutor(1) as aside:
-            return aside.submit(ctranslate2.Translator, str(folder), device, **options).result()
-    except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-        path = folder / "model.bin"
-        raise ModularError(f"CTranslate2 cannot load {path} on {device}: {error}") from None
