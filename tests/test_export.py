@@ -111,3 +111,41 @@ def test_a_shortlist_gives_a_batch_the_same_result_after_any_other(backbones, fa
 
     used = fresh()
     assert [pieces(used, line) for line in lines] == [pieces(fresh(), line) for line in lines]
+
+
+@pytest.mark.parametrize("quantization", ["float16", "int8_float16"])
+def test_activations_that_overflow_float16_are_refused(backbones, quantization, tmp_path):
+    module, backbone = module_on(backbones["t5"])
+    for name in ("inner", "out"):  # each matrix fits in float16, and their product does not
+        weight = module.trans[f"0.feed_forward.{name}.weight"]
+        weight *= 1000 / np.abs(weight).max()
+    with pytest.raises(ModularError, match=r"activations reach .* bfloat16"):
+        export_module(module, backbone, tmp_path / "out", quantization)
+    assert not list(tmp_path.iterdir())
+    export_module(module, backbone, tmp_path / "out", quantization.replace("float", "bfloat"))
+
+
+def test_a_weight_that_overflows_float16_is_refused_though_no_probe_reads_it(backbones, tmp_path):
+    module, backbone = module_on(backbones["t5-gated"])
+    backbone.weights.arrays["encoder.embedding"][-1, 0] = -1e5
+    with pytest.raises(ModularError, match="embedding reach 100,000"):
+        export_module(module, backbone, tmp_path / "out", "float16")
+
+
+@pytest.mark.parametrize("quantization", ["float16", "bfloat16", "int8_float16", "int8_bfloat16"])
+def test_activations_that_16_bits_round_too_coarsely_are_refused(backbones, quantization, tmp_path):
+    module, backbone = module_on(backbones["marian"])
+    # Both types hold this bias exactly, and a softmax ignores it, but it swamps the logits.
+    backbone.weights.arrays["output.bias"][:] = 8192
+    with pytest.raises(ModularError, match="float16 export differs"):
+        export_module(module, backbone, tmp_path / "out", quantization)
+
+
+@pytest.mark.parametrize(("quantization", "error"), [("float16", 0.02), ("bfloat16", 0.1)])
+def test_16_bits_are_held_to_more_than_int8(backbones, quantization, error, tmp_path):
+    module, backbone = module_on(backbones["marian"])
+    probes = export_module(module, backbone, tmp_path / "half", quantization)
+    off = replace(probes, scores=[score * (1 + error) for score in probes.scores])
+    export_module(module, backbone, tmp_path / "int8", "int8", probes=off)
+    with pytest.raises(ModularError, match="differs from the torch model"):
+        off.check(tmp_path / "half", quantization)

@@ -93,6 +93,7 @@ def test_an_unlisted_base_is_checked_through_its_module(stored, tmp_path, monkey
         "publish('module.pt', 'en-de/new', 'zoo')",
         "align('en-de/module', [('a', 'b')]).__next__()",
         "export_model('en-de/module', 'exported', quantization='bfloat16')",
+        "export_model('en-de/module', 'exported', quantization='float16')",
     ],
 )
 def test_what_needs_torch_says_so(stored, call):

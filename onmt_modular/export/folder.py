@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from onmt_modular.errors import ModularError, require
-from onmt_modular.export.parity import ParityProbes
+from onmt_modular.export.parity import ParityProbes, half_type
 from onmt_modular.export.reordering import with_specials_first
 from onmt_modular.export.spec import write_model
 from onmt_modular.storage import StrPath, atomic_folder
@@ -77,6 +77,8 @@ def _write_folder(
     """Write and check the model in each of the `formats`, and keep the last."""
     tokenizer = backbone.tokenizer(module.direction)
     weights = with_trans(backbone.weights, module.trans)
+    if probes and (float_type := half_type(formats[-1])):
+        probes.check_half_precision(weights, tokenizer, float_type)
     ordered_tokenizer = tokenizer
     if shortlist:
         weights, ordered_tokenizer = with_specials_first(weights, tokenizer)
@@ -107,7 +109,7 @@ def _write_folder(
 def _check_quantization(quantization: str) -> None:
     if quantization not in QUANTIZATIONS:
         raise ModularError(f"The quantization must be one of: {', '.join(QUANTIZATIONS)}.")
-    if "bfloat16" in quantization:  # CTranslate2 converts to it with torch
+    if half_type(quantization):  # only torch can compute in it on a CPU, to check it
         require("torch", f"The quantization {quantization}")
 
 
