@@ -67,7 +67,7 @@ def assert_modules_are_their_berts(whole, names, depth):
     )
 
     layout = model.layout([target])
-    context = PackedContext(model.architecture, layout, model.decoder.position_bias)
+    context = PackedContext(model.architecture, layout, model.decoder.position_bias, (layout, None))
     states = model.decoder.embed(layout.pack([target]), layout.positions())
     for layer in list(model.decoder.layers)[:depth]:
         states = layer["feed_forward"](layer["self_attention"](states, context), context)

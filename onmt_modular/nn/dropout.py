@@ -34,6 +34,12 @@ def dropout_mask(like: Tensor, rate: float, dtype: torch.dtype = torch.float32) 
     return long_mask[start : start + size].view(like.shape)
 
 
+def mask_slices(shape: tuple[int, ...], length: int, rate: float) -> tuple[Tensor, Tensor]:
+    """Return the long mask, and for each entry of `shape` the start of a slice of this length."""
+    long_mask = _long_mask(rate, 1 << length.bit_length(), torch.float32)
+    return long_mask, torch.randint(_START_OFFSETS, shape)
+
+
 @lru_cache(_CACHED_MASKS)
 def _long_mask(rate: float, length: int, dtype: torch.dtype) -> Tensor:
     draws = torch.rand(length + _START_OFFSETS, generator=torch.Generator().manual_seed(0))

@@ -1,15 +1,18 @@
 """Sentences packed end to end as rows, so that matrix products do no work on padding.
 
-Only attention needs padded tensors. It gets one for each group of sentences of similar length.
+Only torch's attention needs padded tensors. It gets one for each group of sentences of similar
+length.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 # CPU kernels are compiled for each number of rows, so few numbers should occur.
@@ -29,6 +32,10 @@ class Group:
     real: Tensor  # [rows] the slots that are not padding
     is_real: Tensor  # [sentences, longest]
 
+    @property
+    def has_padding(self) -> bool:
+        return len(self.real) < len(self.gather)
+
 
 class Layout:
     """Where each sentence of a batch lies among the packed rows, and in which group."""
@@ -46,8 +53,12 @@ class Layout:
         self.tokens = sum(lengths)
         self.rows = _rounded_up(self.tokens, _ROW_MULTIPLE)
         self.longest = _rounded_up(max(lengths), multiple)
-        self._starts = np.concatenate([[0], np.cumsum(lengths)])
-        self.groups = [self._group(first, end) for first, end in pairwise(cuts)]
+        self.starts = np.cumsum([0, *lengths], dtype=np.int64)
+        self._cuts = cuts
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return [self._group(first, end) for first, end in pairwise(self._cuts)]
 
     @classmethod
     def evenly_padded(cls, lengths: Sequence[int], device: torch.device) -> "Layout":
@@ -63,11 +74,23 @@ class Layout:
     def pack(self, sentences: Sequence[Sequence[int]]) -> Tensor:
         """Pack ids or positions end to end: [rows]."""
         filler = [0] * (self.rows - self.tokens)
-        return torch.tensor([*chain.from_iterable(sentences), *filler], device=self.device)
+        return to_device(
+            np.array([*chain.from_iterable(sentences), *filler], np.int64), self.device
+        )
 
     def positions(self) -> Tensor:
         """Return each row's position in its sentence: [rows]."""
+        return self._positions
+
+    @cached_property
+    def _positions(self) -> Tensor:
         return self.pack([range(length) for length in self.lengths])
+
+    def new_rows(self, width: int, dtype: torch.dtype) -> Tensor:
+        """Return [rows, width] to write into, with zeros in the rows after the last token."""
+        rows = torch.empty(self.rows, width, dtype=dtype, device=self.device)
+        rows[self.tokens :] = 0
+        return rows
 
     def split(self, rows: Tensor) -> Sequence[Tensor]:
         """Unpack: [rows, width] -> for each sentence, [length, width]."""
@@ -91,14 +114,20 @@ class Layout:
     def _group(self, first: int, end: int) -> Group:
         lengths = np.array(self.lengths[first:end])[:, None]
         slots = np.arange(_rounded_up(lengths.max(), self._multiple))
-        gather = self._starts[first:end, None] + np.minimum(slots, lengths - 1)
+        gather = self.starts[first:end, None] + np.minimum(slots, lengths - 1)
         is_real = slots < lengths
         return Group(
-            rows=slice(int(self._starts[first]), int(self._starts[end])),
-            gather=torch.from_numpy(gather.ravel()).to(self.device),
-            real=torch.from_numpy(np.flatnonzero(is_real)).to(self.device),
-            is_real=torch.from_numpy(is_real).to(self.device),
+            rows=slice(int(self.starts[first]), int(self.starts[end])),
+            gather=to_device(gather.ravel(), self.device),
+            real=to_device(np.flatnonzero(is_real), self.device),
+            is_real=to_device(is_real, self.device),
         )
+
+
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Return an array as a tensor. Only from pinned memory does a copy not wait for the GPU."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def group_cuts(lengths: Sequence[int], device: torch.device) -> list[int]:
@@ -128,8 +157,7 @@ def _to_padded(layout: Layout, rows: Tensor) -> tuple[Tensor, ...]:
 
 
 def _to_rows(layout: Layout, padded_groups: Sequence[Tensor]) -> Tensor:
-    rows = padded_groups[0].new_empty(layout.rows, padded_groups[0].shape[-1])
-    rows[layout.tokens :] = 0
+    rows = layout.new_rows(padded_groups[0].shape[-1], padded_groups[0].dtype)
     for group, padded in zip(layout.groups, padded_groups, strict=True):
         torch.index_select(padded.flatten(0, 1), 0, group.real, out=rows[group.rows])
     return rows

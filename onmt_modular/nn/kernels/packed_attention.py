@@ -1,0 +1,201 @@
+"""Attention over sentences that are packed as rows, with no padding, and its gradient.
+
+A thread takes one head of one sentence, and 16 of its queries at a time. Their scores are kept as
+[keys, 16], so that each lane of a vector is one query and the softmax never crosses lanes. The
+backward pass computes the weights again. All sums are in float32.
+
+`memory` ends in the columns of the keys and then of the values. For self-attention it is the same
+array as `queries`, which come first.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onmt_modular.nn.kernels import simd
+from onmt_modular.nn.kernels.lanes import reciprocal
+from onmt_modular.nn.kernels.simd import LANES, broadcast, inlined, kernel, load, store
+from onmt_modular.nn.kernels.threads import Team, shared_items
+from onmt_modular.nn.kernels.tiles import (
+    Floats,
+    aligned_zeros,
+    multiply,
+    multiply_transposed,
+    transpose,
+)
+
+Rows = NDArray[Any]  # float32 or bfloat16
+Indices = NDArray[np.int64]
+
+
+class Sentences(NamedTuple):
+    """Which keys each query attends to, and how."""
+
+    query_starts: Indices  # [sentences + 1]
+    key_starts: Indices
+    longest: int  # the most keys in a sentence
+    # [heads, distances], at the query's position minus the key's, plus `longest`. It goes on for
+    # LANES positions after the last query.
+    bias: Floats
+    causal: bool  # the bias hides later keys, so most of them can be skipped
+    scale: float
+
+
+class Dropout(NamedTuple):
+    """A key's weights are multiplied by `mask[starts[key's row, head] + query's position]`."""
+
+    mask: Floats  # empty if there is no dropout
+    starts: Indices
+
+
+@kernel
+def forward(
+    team: Team,
+    sentences: Sentences,
+    dropout: Dropout,
+    queries: Rows,
+    memory: Rows,
+    mixed: Rows,
+) -> None:
+    """Write the attention's result into `mixed`. There is an item for each sentence and head."""
+    heads, inner = len(sentences.bias), mixed.shape[1]
+    width, most = inner // heads, sentences.longest + LANES
+    keys, values = aligned_zeros(most, width), aligned_zeros(most, width)
+    tile, turned = aligned_zeros(LANES, width), aligned_zeros(width, LANES)
+    weights = aligned_zeros(most, LANES)
+    for item in shared_items(team):
+        sentence, head = item // heads, item % heads
+        first_key, key_count = _span(sentences.key_starts, sentence)
+        first_query, query_count = _span(sentences.query_starts, sentence)
+        column, value_column = head * width, memory.shape[1] - inner + head * width
+        _read(memory, first_key, key_count, value_column - inner, keys)
+        _read(memory, first_key, key_count, value_column, values)
+        for position in range(0, query_count, LANES):
+            row, count = first_query + position, min(LANES, query_count - position)
+            seen = min(key_count, position + LANES) if sentences.causal else key_count
+            _read(queries, row, count, column, tile)
+            transpose(tile, turned)
+            multiply(keys, turned, weights, seen, np.bool_(False))
+            _softmax(weights, seen, sentences, head, position)
+            _drop(weights, seen, dropout, first_key, head, position)
+            multiply_transposed(weights, values, tile, seen)
+            _write(tile, mixed, row, count, column)
+
+
+@kernel
+def backward(
+    team: Team,
+    sentences: Sentences,
+    dropout: Dropout,
+    queries: Rows,
+    memory: Rows,
+    mixed_gradient: Rows,
+    query_gradient: Rows,
+    memory_gradient: Rows,
+) -> None:
+    """Write the gradients of the queries and of the memory, given that of the result."""
+    heads, inner = len(sentences.bias), mixed_gradient.shape[1]
+    width, most = inner // heads, sentences.longest + LANES
+    keys, values = aligned_zeros(most, width), aligned_zeros(most, width)
+    key_sums, value_sums = aligned_zeros(most, width), aligned_zeros(most, width)
+    tile, gradient_tile = aligned_zeros(LANES, width), aligned_zeros(LANES, width)
+    turned = aligned_zeros(width, LANES)
+    weights, gradients = aligned_zeros(most, LANES), aligned_zeros(most, LANES)
+    for item in shared_items(team):
+        sentence, head = item // heads, item % heads
+        first_key, key_count = _span(sentences.key_starts, sentence)
+        first_query, query_count = _span(sentences.query_starts, sentence)
+        column, value_column = head * width, memory.shape[1] - inner + head * width
+        _read(memory, first_key, key_count, value_column - inner, keys)
+        _read(memory, first_key, key_count, value_column, values)
+        for at in range(0, key_count * width, LANES):
+            store(key_sums, at, broadcast(0))
+            store(value_sums, at, broadcast(0))
+        for position in range(0, query_count, LANES):
+            row, count = first_query + position, min(LANES, query_count - position)
+            seen = min(key_count, position + LANES) if sentences.causal else key_count
+            _read(queries, row, count, column, tile)
+            transpose(tile, turned)
+            multiply(keys, turned, weights, seen, np.bool_(False))
+            _softmax(weights, seen, sentences, head, position)
+
+            _read(mixed_gradient, row, count, column, gradient_tile)
+            transpose(gradient_tile, turned)
+            multiply(values, turned, gradients, seen, np.bool_(False))
+            _drop(gradients, seen, dropout, first_key, head, position)
+            _softmax_backward(weights, gradients, seen, sentences.scale)
+            _drop(weights, seen, dropout, first_key, head, position)
+
+            multiply(weights, gradient_tile, value_sums, seen, np.bool_(True))
+            multiply(gradients, tile, key_sums, seen, np.bool_(True))
+            multiply_transposed(gradients, keys, tile, seen)
+            _write(tile, query_gradient, row, count, column)
+        _write(key_sums, memory_gradient, first_key, key_count, value_column - inner)
+        _write(value_sums, memory_gradient, first_key, key_count, value_column)
+
+
+@inlined
+def _span(starts: Indices, sentence: int) -> tuple[int, int]:
+    return starts[sentence], starts[sentence + 1] - starts[sentence]
+
+
+@kernel
+def _read(rows: Rows, first: int, count: int, column: int, head: Floats) -> None:
+    """Copy one head of some rows. Zeros follow, so that spare queries add nothing to any sum."""
+    width = head.shape[1]
+    for row in range(count):
+        start = (first + row) * rows.shape[1] + column
+        for at in range(0, width, LANES):
+            store(head, row * width + at, load(rows, start + at))
+    for at in range(count * width, LANES * width, LANES):
+        store(head, at, broadcast(0))
+
+
+@kernel
+def _write(head: Floats, rows: Rows, first: int, count: int, column: int) -> None:
+    width = head.shape[1]
+    for row in range(count):
+        start = (first + row) * rows.shape[1] + column
+        for at in range(0, width, LANES):
+            store(rows, start + at, load(head, row * width + at))
+
+
+@kernel
+def _softmax(scores: Floats, keys: int, sentences: Sentences, head: int, position: int) -> None:
+    """Turn the scores of the queries from `position` on into weights."""
+    bias, scale = sentences.bias, broadcast(sentences.scale)
+    of_first_key = head * bias.shape[1] + sentences.longest + position
+    highest = broadcast(-np.inf)
+    for key in range(keys):
+        biased = load(scores, key * LANES) * scale + load(bias, of_first_key - key)
+        store(scores, key * LANES, biased)
+        highest = simd.maximum(biased, highest)
+    total = broadcast(0)
+    for key in range(keys):
+        exponentials = simd.exp(load(scores, key * LANES) - highest)
+        store(scores, key * LANES, exponentials)
+        total = total + exponentials
+    inverse = reciprocal(total)
+    for key in range(keys):
+        store(scores, key * LANES, load(scores, key * LANES) * inverse)
+
+
+@kernel
+def _softmax_backward(weights: Floats, gradients: Floats, keys: int, scale: float) -> None:
+    """Turn the gradients of the weights into those of the scores."""
+    mean = broadcast(0)
+    for at in range(0, keys * LANES, LANES):
+        mean = mean + load(weights, at) * load(gradients, at)
+    for at in range(0, keys * LANES, LANES):
+        store(gradients, at, (load(gradients, at) - mean) * load(weights, at) * broadcast(scale))
+
+
+@kernel
+def _drop(
+    weights: Floats, keys: int, dropout: Dropout, first_key: int, head: int, position: int
+) -> None:
+    mask, starts = dropout
+    for key in range(keys if len(mask) else 0):
+        factors = load(mask, starts[first_key + key, head] + position)
+        store(weights, key * LANES, load(weights, key * LANES) * factors)
