@@ -47,8 +47,8 @@ class Stack(nn.Module):
     def position_bias(self, queries: range, keys: range) -> Tensor:
         """Return T5's relative bias plus the causal mask: [1, heads or 1, queries, keys]."""
         device = self.embedding.device
-        query_positions = torch.tensor(queries, device=device)
-        distances = torch.tensor(keys, device=device) - query_positions[:, None]
+        query_positions = torch.arange(queries.start, queries.stop, device=device)
+        distances = torch.arange(keys.start, keys.stop, device=device) - query_positions[:, None]
         if self.relative_bias is None:
             bias = torch.zeros(1, *distances.shape, device=device)
         else:

@@ -99,7 +99,7 @@ def _adam_step(parameter: Tensor, state: dict[str, Any], group: dict[str, Any]) 
         exp_avgs=[state["momentum"]],
         exp_avg_sqs=[state["square"]],
         max_exp_avg_sqs=[],
-        state_steps=[parameter.new_tensor(state["count"] - 1)],
+        state_steps=[parameter.new_full((), state["count"] - 1)],
         lr=group["lr"],
         beta1=beta1,
         beta2=beta2,
