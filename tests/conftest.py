@@ -120,3 +120,21 @@ def berts(tmp_path_factory):
         f"{name}_bert": make_bert(folder / name, known, seed)
         for seed, (name, known) in enumerate(words.items())
     }
+
+
+@pytest.fixture
+def config(tmp_path, backbones, toy_data):
+    def make(name="run", backbone=backbones["t5"], **changes):
+        return toy_config(tmp_path / name, backbone, toy_data, **changes)
+
+    return make
+
+
+@pytest.fixture
+def train(config):
+    def train(name="run", **changes):
+        path = config(name, **changes)
+        run("onmt_train", "-config", path)
+        return path.parent
+
+    return train

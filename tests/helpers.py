@@ -63,13 +63,16 @@ def spawn(command, *arguments, check=True, **options):
     return done
 
 
-def spawn_two_processes(config, nodes=1):
-    """`onmt_train` under torchrun on loopback. As two nodes, both have the local rank 0."""
+def spawn_two_processes(config, nodes=1, program=("-m", "onmt.bin.train")):
+    """`onmt_train`, or a program like it, under torchrun on loopback.
+
+    As two nodes, both have the local rank 0.
+    """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     launcher = ["--nnodes", nodes, "--nproc-per-node", 2 // nodes, "--master-port", port]
-    launcher += ["--master-addr", "127.0.0.1", "-m", "onmt.bin.train", "-config", config]
+    launcher += ["--master-addr", "127.0.0.1", *program, "-config", config]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
     def launch(node):
@@ -124,6 +127,16 @@ def toy_config(folder, backbone, toy_data, **changes):
     path = folder / "config.yaml"
     path.write_text(yaml.safe_dump({k: v for k, v in settings.items() if v is not None}))
     return path
+
+
+def trans_of(path):
+    from onmt_modular.weights.stored.checkpoint import Checkpoint
+
+    return Checkpoint.load(path).module.trans
+
+
+def largest_difference(first, second):
+    return max(np.abs(first[name] - second[name]).max() for name in first)
 
 
 def random_trans(weights, layers=1, seed=0):

@@ -10,22 +10,19 @@ import torch
 import transformers
 from helpers import (
     corpus,
+    largest_difference,
     lines_of,
     random_examples,
-    refusal,
     run,
-    sample_pairs,
     spawn,
     spawn_two_processes,
-    toy_config,
+    trans_of,
     write_lines,
     write_pairs,
 )
 
-from onmt_modular.nn.modular import CPU, ModularModel
-from onmt_modular.nn.precision import has_onednn
+from onmt_modular.nn.modular import ModularModel
 from onmt_modular.text.languages import Direction
-from onmt_modular.training.encoder_cache import EncoderCache
 from onmt_modular.training.history import History
 from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.trainer import Trainer
@@ -33,32 +30,6 @@ from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.weights.stored.torch_files import load_tensors
 from onmt_modular.weights.trans import initial_trans
-
-
-@pytest.fixture
-def config(tmp_path, backbones, toy_data):
-    def make(name="run", backbone=backbones["t5"], **changes):
-        return toy_config(tmp_path / name, backbone, toy_data, **changes)
-
-    return make
-
-
-@pytest.fixture
-def train(config):
-    def train(name="run", **changes):
-        path = config(name, **changes)
-        run("onmt_train", "-config", path)
-        return path.parent
-
-    return train
-
-
-def trans_of(path):
-    return Checkpoint.load(path).module.trans
-
-
-def largest_difference(first, second):
-    return max(np.abs(first[name] - second[name]).max() for name in first)
 
 
 def saved_steps(folder):
@@ -200,24 +171,6 @@ def test_new_options_apply_when_resuming(train, checkpoint):
     assert largest_difference(trans_of(checkpoint), trans_of(still / "model_step_8.pt")) == 0
 
 
-def test_the_encoder_cache_does_not_change_the_result(train):
-    options = {"train_steps": 60, "model_dtype": "fp32", "optim": "sgd", "learning_rate": 0.05}
-    ends = [train(str(size), encoder_cache_mb=size, **options) for size in (0, 64)]
-    assert largest_difference(*(trans_of(end / "model_step_60.pt") for end in ends)) < 1e-5
-
-
-def test_the_encoder_cache_keeps_to_its_budget(backbones):
-    backbone = Backbone(backbones["t5"])
-    model = ModularModel(backbone.weights, initial_trans(backbone.weights, 1, "identity"))
-    trainer, encoded = Trainer(model, TrainingOptions(encoder_cache_mb=1), None), []
-    model.encoder.layers.register_forward_hook(lambda *call: encoded.append(call[2].nbytes))
-    tokenizer = backbone.pipeline(Direction("en", "de")).tokenizer
-    batches = [random_examples(tokenizer, [(99, 1)] * 32, seed) for seed in range(4)]
-    trainer.evaluate(batches)
-    trainer.evaluate(batches)
-    assert encoded == [32 * 100 * 32 * 4] * 6  # two of the four fit in a megabyte
-
-
 @pytest.mark.parametrize("criteria", [None, ["BLEU"], ["accuracy", "TER"]])
 def test_early_stopping_keeps_the_best_checkpoint(train, criteria):
     options = {"valid_steps": 2, "save_checkpoint_steps": 2, "keep_checkpoint": 1}
@@ -278,78 +231,6 @@ def test_options_that_the_user_sets_win(train, options, expected):
     assert {name: used[name] for name in expected} == expected
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"trans_layer": 2}, "`trans_layer` is not an option. Did you mean 'trans_layers'?"),
-        ({"train_step": 2, "train_steps": None}, "Did you mean 'train_steps'?"),
-        ({"backbone": None, "backbne": "t5"}, "Did you mean 'backbone'?"),
-        ({"hidden_size": 256}, "`hidden_size` does not apply"),
-        ({"src_vocab": "vocab.txt"}, "`src_vocab` does not apply"),
-        ({"freeze_decoder": False}, "`freeze_decoder` can only be True"),
-        ({"param_init": 0.1}, "`param_init` can only be 0"),
-        ({"save_format": "safetensors"}, "`save_format` can only be pytorch"),
-        ({"world_size": 2}, "`world_size: 2` needs"),
-        ({"gpu_ranks": [3]}, "gpu_ranks"),
-        ({"optim": "fusedadam"}, "`optim` takes"),
-        ({"model_dtype": "fp16"}, "Use bf16"),
-        ({"trans_layers": 0}, "`trans_layers` must be at least 1"),
-        ({"trans_layers": "two"}, "trans_layers"),
-        ({"dropout": [0.1, 0.2]}, "`dropout` takes one value"),
-        ({"transforms": ["sentencepiece"]}, "'sentencepiece' cannot apply"),
-        ({"early_stopping_criteria": ["blue"]}, "not blue"),
-        ({"tgt_lang": None}, "`tgt_lang` is missing"),
-        ({"tgt_lang": "German"}, "'German' is not a language code"),
-        ({"tgt_lang": False}, "tgt_lang"),
-        ({"backbone": "./no/such/folder"}, "neither a model folder nor a hub name"),
-        ({"train_from": "missing.pt"}, "missing.pt does not exist"),
-        ({"save_model": "/dev/null/model"}, "/dev/null"),
-        ({"transforms": ["filtertoolong"], "src_seq_length": 1}, "filtered out"),
-    ],
-)
-def test_a_bad_option_is_refused_before_training(config, options, message, tmp_path):
-    assert message in refusal("onmt_train", "-config", config(**options))
-    assert not list(tmp_path.rglob("*.pt"))
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"path_trg": "x"}, "`path_trg`. Did you mean 'path_tgt'?"),
-        ({"path_tgt": None}, "needs `path_tgt`"),
-        ({"weight": 0.5}, "`weight: 0.5`"),
-        ({"path_tgt": "missing.de"}, "missing.de: No such file"),
-        ({"path_tgt": "/dev/null"}, "lines but /dev/null has 0"),
-        ({"path_src": "/dev/null", "path_tgt": "/dev/null"}, "is empty"),
-        ({"transforms": ["filtertolong"]}, "Did you mean 'filtertoolong'?"),
-    ],
-)
-@pytest.mark.parametrize("name", ["toy", "valid"])
-def test_a_bad_corpus_is_refused_before_training(config, toy_data, change, message, name):
-    data = {"toy": corpus(toy_data, "train"), name: corpus(toy_data, "train", **change)}
-    assert message in refusal("onmt_train", "-config", config(data=data))
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"trans_layers": 2, "train_steps": 9}, "`trans_layers: 2` cannot apply"),
-        ({"optim": "sgd", "train_steps": 9}, "reset_optim: states"),
-        ({"train_steps": 6}, "leaves nothing to do"),
-    ],
-)
-def test_what_cannot_resume_is_refused_by_name(config, checkpoint, options, message):
-    assert message in refusal(
-        "onmt_train", "-config", config(train_from=str(checkpoint), **options)
-    )
-
-
-def test_further_training_never_replaces_its_own_start(train, config):
-    start = train() / "model_step_4.pt"
-    again = config(train_from=str(start), reset_optim="all")
-    assert "would replace" in refusal("onmt_train", "-config", again)
-
-
 def test_a_config_in_utf_16_through_a_pipe_with_a_log_in_a_new_folder(config, tmp_path):
     reader, writer = os.pipe()
     os.write(writer, config(log_file=str(tmp_path / "new/log")).read_text().encode("utf-16"))
@@ -366,28 +247,6 @@ def test_averaging_gives_the_mean(train, checkpoint, tmp_path):
         name: (array + trans_of(other)[name]) / 2 for name, array in trans_of(checkpoint).items()
     }
     assert largest_difference(mean, trans_of(tmp_path / "mean.pt")) < 1e-6
-
-
-@pytest.mark.skipif(not has_onednn(CPU), reason="needs int8 products")
-def test_a_real_encoder_gives_a_sentence_the_same_bits_in_any_batch(backbones):
-    """A resumed run starts with an empty cache, so it encodes other sentences together."""
-    backbone = Backbone(backbones["t5-small"])
-    model, tokenizer = (
-        ModularModel(backbone.weights, {}, "int8"),
-        backbone.tokenizer(Direction("en", "de")),
-    )
-    lines = [" ".join(source for source, _ in sample_pairs("test")[:n]) for n in (5, 3, 2, 1)]
-    sources, cache = (
-        [tokenizer.source.ids(tokenizer.source_pieces(s)) for s in lines],
-        EncoderCache(model, 0),
-    )
-
-    def encoded(batch):
-        layout = model.layout(batch)
-        return layout.split(cache.encode(batch, layout))
-
-    for source, together in zip(sources, encoded(sources), strict=True):
-        assert torch.equal(together, encoded([source])[0])
 
 
 def test_pairs_whose_numbers_or_codes_differ_are_skipped_and_counted(train, tmp_path, caplog):
