@@ -1,8 +1,9 @@
 """An endless, shuffled stream of batches that is a pure function of its seed and position.
 
 Corpora are mixed by weight, and each is shuffled anew for every pass. The stream is cut into
-buckets, which are transformed and tokenised together and then cut into batches. Every process
-computes the same stream and takes its own batches, so a position means the same on any number.
+buckets, which are transformed and tokenised together and then cut into batches. The processes
+share a bucket's tokenising, all get the same stream, and each takes its own batches of it. So a
+position means the same on any number of processes.
 """
 
 import math

@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,10 +30,11 @@ from onmt_modular.training.processes import (
     is_first_process,
     on_first_process,
     process_group,
+    refuse_differences,
     training_device,
 )
 from onmt_modular.training.result import TrainingResult
-from onmt_modular.training.run import Data, Run, build_model
+from onmt_modular.training.run import Data, Run, build_shared_model
 from onmt_modular.training.saved_files import checkpoint_path
 from onmt_modular.training.start import Start, first_step, start_fresh, start_from
 from onmt_modular.training.stock import LoadStock, Stock
@@ -62,7 +63,9 @@ class _Launcher:
     def __init__(self, given: Mapping[str, Any], load_stock: LoadStock) -> None:
         self._load_stock = load_stock
         self._run = RunOptions.of(given)
-        self._earlier = load_checkpoint(self._run.train_from) if self._run.train_from else None
+        self._earlier: Checkpoint | None = None
+        if self._run.train_from:
+            self._earlier = on_first_process(load_checkpoint, self._run.train_from)
         if self._earlier and not self._earlier.only_denoises:
             # A translation memory must be told which of its languages to read.
             direction = self._earlier.module.direction
@@ -88,6 +91,7 @@ class _Launcher:
             on_first_process(destination.refuse_other_run, identity)
 
             start = self._start(corpora)
+            refuse_differences(_shared_facts(start, corpora))
             identity = identity.with_start(start, corpora)
             vocabulary = self._learnt_vocabulary(start)
             saved = on_first_process(destination.claim, identity, start, corpora, vocabulary)
@@ -101,7 +105,7 @@ class _Launcher:
             start = start.with_spelling(
                 corpora, is_trained=bool(start.step or self._run.train_from)
             )
-            model = build_model(start, device)
+            model = build_shared_model(start, device)
             run = Run(start, model, self._data(start, model, corpora), destination)
             history = run.train(self._schedule(start.options, model), self._tensorboard_writer())
             return on_first_process(TrainingResult.of, self._run.save_model, history)
@@ -202,6 +206,17 @@ class _Launcher:
         from torch.utils.tensorboard import SummaryWriter
 
         return SummaryWriter(self._run.tensorboard_log_dir)
+
+
+def _shared_facts(start: Start, corpora: list[Corpus]) -> dict[str, object]:
+    """Return what every process reads for itself, and must find the same."""
+    facts: dict[str, object] = {f"the text of '{c.files.name}'": c.sha256 for c in corpora}
+    if start.whole:
+        facts["the vocabulary"] = start.whole.vocabulary
+    else:
+        facts["the backbone"] = start.module.backbone.sha256
+    options = asdict(start.options)
+    return facts | {f"`{name}`": options[name] for name in options if name not in NOT_IN_IDENTITY}
 
 
 def _any_seed(destination: Destination) -> int:

@@ -1,16 +1,21 @@
-"""Pick this process's device, and join the other processes of a run that `torchrun` started."""
+"""Pick this process's device, and work with the other processes that `torchrun` started."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar, cast
+from itertools import chain
+from typing import Any, TypeVar, cast
 
 import torch
-from torch import distributed
+from torch import Tensor, distributed
 
 from onmt_modular.errors import ModularError
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+# Tensors are sent in buckets of this many numbers: few calls, and no copy of a whole model.
+_BUCKET_NUMBERS = 1 << 24
 
 
 def local_rank() -> int | None:
@@ -71,3 +76,59 @@ def from_first_process(value: Value) -> Value:
     if distributed.is_initialized():
         distributed.broadcast_object_list(values)
     return values[0]
+
+
+def from_all_processes(value: Value) -> list[Value]:
+    """Return the value that each process gives, by rank."""
+    values: list[Any] = [value] * rank_and_world_size()[1]
+    if distributed.is_initialized():
+        distributed.all_gather_object(values, value)
+    return values
+
+
+def map_across_processes(function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+    """Return the result for every item, of which each process computes its share."""
+    rank, world_size = rank_and_world_size()
+    start, end = (len(items) * share // world_size for share in (rank, rank + 1))
+    return list(chain.from_iterable(from_all_processes([function(x) for x in items[start:end]])))
+
+
+def refuse_differences(facts: Mapping[str, object]) -> None:
+    """End every process if one has other facts than the first. The keys name them to the user."""
+    first, *others = from_all_processes(facts)
+    for rank, other in enumerate(others, 1):
+        for name, fact in first.items():
+            if other.get(name) != fact:
+                raise ModularError(
+                    f"The processes of rank 0 and {rank} differ in {name}. "
+                    "Give every machine the same config and files."
+                )
+
+
+def sum_across_processes(tensors: Sequence[Tensor]) -> None:
+    """Replace each tensor, in place, by its sum over all processes."""
+    _in_buckets(distributed.all_reduce, tensors)
+
+
+def copy_from_first_process(tensors: Sequence[Tensor]) -> None:
+    """Replace each tensor, in place, by that of the first process."""
+    _in_buckets(lambda bucket: distributed.broadcast(bucket, 0), tensors)
+
+
+@torch.no_grad()
+def _in_buckets(collective: Callable[[Tensor], object], tensors: Sequence[Tensor]) -> None:
+    if not distributed.is_initialized():
+        return
+    buckets: list[list[Tensor]] = []
+    room = 0
+    for tensor in tensors:
+        if tensor.numel() > room:
+            buckets.append([])
+            room = _BUCKET_NUMBERS
+        buckets[-1].append(tensor)
+        room -= tensor.numel()
+    for bucket in buckets:
+        flat = torch.cat([tensor.reshape(-1) for tensor in bucket])
+        collective(flat)
+        parts = flat.split([tensor.numel() for tensor in bucket])
+        torch._foreach_copy_(bucket, list(map(Tensor.view_as, parts, bucket)))

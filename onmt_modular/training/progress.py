@@ -43,15 +43,19 @@ class Progress:
         self._totals, self._seconds = Totals(), 0.0
         self._started = time.perf_counter()
 
-    def report_step(
-        self, step: int, epoch: int, rate: float, totals: Totals, seconds: float
-    ) -> None:
-        self._totals.add(totals)
+    def count_step(self, seconds: float) -> None:
         self._seconds += seconds
+        self._bar.update()
+
+    def is_line_due(self, step: int) -> bool:
+        return step % self._report_every == 0 or step == self._steps
+
+    def report_totals(self, step: int, epoch: int, rate: float, totals: Totals) -> None:
+        """Take the totals of the steps since the last call, and log a line if one is due."""
+        self._totals.add(totals)
         scores, speed = self._totals.scores(), self._totals.tokens / self._seconds
         self._bar.set_postfix_str(f"ppl {scores['ppl']:.2f}, {speed:.0f} tok/s", refresh=False)
-        self._bar.update()
-        if step % self._report_every == 0 or step == self._steps:
+        if self.is_line_due(step):
             elapsed = time.perf_counter() - self._started
             self.log(
                 f"Step {step}/{self._steps}; epoch {epoch + 1}; {_listed(scores)}; "

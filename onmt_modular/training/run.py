@@ -12,13 +12,19 @@ from torch import Tensor
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.batch import Ids
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.nn.precision import best_precision, has_onednn
+from onmt_modular.nn.precision import Precision, best_precision, has_onednn
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.destination import Destination
 from onmt_modular.training.history import History, Scores
-from onmt_modular.training.processes import from_first_process, rank_and_world_size
+from onmt_modular.training.options import TrainingOptions
+from onmt_modular.training.processes import (
+    copy_from_first_process,
+    from_all_processes,
+    from_first_process,
+    rank_and_world_size,
+)
 from onmt_modular.training.progress import Progress
 from onmt_modular.training.saved_files import checkpoint_path
 from onmt_modular.training.start import Start
@@ -31,6 +37,9 @@ logger = logging.getLogger("onmt")
 
 _SHORTLIST_SAMPLE = 8192  # pairs; the default bucket, so that its tokenising is done only once
 _SPARSITY_CHECK_EVERY = 128  # steps; feed-forward units stop firing as a new model trains
+_WEIGHT_COPY_EVERY = 128  # steps; unlike machines round an update differently, and so drift apart
+# Hardware that is fast in one of these also runs those before it.
+_PRECISIONS: tuple[Precision, ...] = ("fp32", "int8", "bf16")
 
 
 @dataclass(frozen=True)
@@ -43,9 +52,8 @@ class Data:
     validation: Validation | None
 
 
-def build_model(start: Start, device: torch.device) -> ModularModel:
-    """Return the model to train, in the precision that the options and the device allow."""
-    options = start.options
+def own_precision(options: TrainingOptions, device: torch.device) -> Precision:
+    """Return the precision that the options and this process's device allow."""
     precision = best_precision(device) if options.model_dtype == "auto" else options.model_dtype
     if precision == "int8" and (options.train_backbone or not has_onednn(device)):
         if options.model_dtype == "int8":
@@ -53,7 +61,20 @@ def build_model(start: Start, device: torch.device) -> ModularModel:
                 "`model_dtype: int8` needs a frozen backbone and an x86 CPU with AVX2. "
                 "Use fp32 or bf16."
             )
-        precision = "fp32"
+        return "fp32"
+    return precision
+
+
+def build_shared_model(start: Start, device: torch.device) -> ModularModel:
+    """Return the model to train, with the same precision and weights in every process."""
+    precisions = from_all_processes(own_precision(start.options, device))
+    model = build_model(start, device, min(precisions, key=_PRECISIONS.index))
+    copy_from_first_process(list(model.parameters()))
+    return model
+
+
+def build_model(start: Start, device: torch.device, precision: Precision) -> ModularModel:
+    options = start.options
     return ModularModel(
         start.backbone.weights,
         start.module.trans,
@@ -130,6 +151,8 @@ class Run:
         """Return the output ids that the loss covers, or None for the whole vocabulary."""
         if self._options.full_softmax or self._options.train_backbone:
             return None
+        if device.type != "cpu":  # a GPU would gain little, and wait while the labels are sorted
+            return None
         stream = self._stream
         if self._options.bucket_size != _SHORTLIST_SAMPLE:
             stream = self._new_stream(_SHORTLIST_SAMPLE, Position())
@@ -161,12 +184,33 @@ class Run:
         for block in blocks:
             if checks_sparsity and block.trained:
                 block.is_sparse = None  # the block measures it anew
-        totals = self._trainer.step(batches, rate)
+        self._trainer.step(batches, rate)
         if checks_sparsity or step == self._start.step + 1:
             self._set_sparsity(from_first_process([block.is_sparse for block in blocks]))
+        if step % _WEIGHT_COPY_EVERY == 0:
+            copy_from_first_process(list(self._trainer.model.parameters()))
+        totals = self._trainer.take_totals() if self._reads_totals(step, progress) else None
         seconds = time.perf_counter() - started
         self._seconds += seconds
-        progress.report_step(step, self._stream.epoch, rate, totals, seconds)
+        progress.count_step(seconds)
+        if totals:
+            progress.report_totals(step, self._stream.epoch, rate, totals)
+
+    def _reads_totals(self, step: int, progress: Progress) -> bool:
+        """Return whether to read the loss. That makes a GPU wait, so it is done only for a reason.
+
+        It shows divergence, so it comes before every checkpoint.
+        """
+        is_free = self._trainer.model.device.type == "cpu"
+        return is_free or progress.is_line_due(step) or self._validates(step) or self._saves(step)
+
+    def _validates(self, step: int) -> bool:
+        is_due = step == self._options.train_steps or step % self._options.valid_steps == 0
+        return is_due and self._data.validation is not None
+
+    def _saves(self, step: int) -> bool:
+        interval = self._options.save_checkpoint_steps
+        return interval > 0 and step % interval == 0
 
     def _set_sparsity(self, choices: list[bool | None]) -> None:
         """Tell each feed-forward block whether to use sparse products.
@@ -182,8 +226,9 @@ class Run:
         is_last = step == options.train_steps
         is_best = False
         scores: Scores = {}
-        if self._data.validation is not None and (is_last or step % options.valid_steps == 0):
-            scores = self._data.validation.scores(self._trainer)
+        if self._data.validation and self._validates(step):
+            # All go by the first's scores, or one might stop early while the others wait for it.
+            scores = from_first_process(self._data.validation.scores(self._trainer))
             progress.report_validation(step, scores)
             history.validations.append((step, scores))
             criteria: Scores = {name: scores[name] for name in options.early_stopping_criteria}
@@ -191,8 +236,7 @@ class Run:
             if options.early_stopping and history.stalls >= options.early_stopping and not is_last:
                 progress.log(f"Stopping early: no gain in {history.stalls} validation(s).")
                 is_last = True
-        is_due = options.save_checkpoint_steps and step % options.save_checkpoint_steps == 0
-        if (is_last or is_best or is_due) and self._rank == 0:
+        if (is_last or is_best or self._saves(step)) and self._rank == 0:
             history.saved_steps.append(step)
             path = self._destination.save(self._checkpoint(step, scores), is_last)
             history.prune(self._destination.save_model, options.keep_checkpoint)

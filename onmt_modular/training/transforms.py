@@ -5,12 +5,14 @@ A row is a pair in OpenNMT-py's form: a dict whose `src` and `tgt` are lists of 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from onmt_modular.text.noise import WordNoise
 from onmt_modular.text.pairs import EncodedPair
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.training.option_table import NOISE_OPTIONS
+from onmt_modular.training.processes import map_across_processes
 
 TOKENIZE = "backbone_tokenize"
 NOISE = "word_noise"
@@ -57,7 +59,8 @@ def word_noise(settings: Mapping[str, Any]) -> WordNoise:
 
 def tokenize_transform(pipeline: TextPipeline, checks: bool) -> Transform:
     def apply(rows: list[Row]) -> list[Row]:
-        tokenized = (tokenize_row(pipeline, row, checks) for row in rows)
+        # This draws no random numbers, so sharing it out leaves the stream as it is.
+        tokenized = map_across_processes(partial(tokenize_row, pipeline, checks=checks), rows)
         return [row for row in tokenized if row is not None]
 
     return Transform(TOKENIZE, apply)

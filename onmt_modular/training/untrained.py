@@ -13,7 +13,7 @@ from onmt_modular.training.config import typed_options
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.data_section import DataSection
 from onmt_modular.training.option_table import RunOptions
-from onmt_modular.training.run import build_model
+from onmt_modular.training.run import build_model, own_precision
 from onmt_modular.training.start import start_fresh, start_from
 from onmt_modular.training.stock import LoadStock
 from onmt_modular.weights.new_model import RANDOM
@@ -42,4 +42,5 @@ def start_model(
         start = start_fresh(chosen, [])
     else:
         raise ModularError("Set `backbone`, `train_from` or the three BERTs.")
-    return build_model(start, device), start.pipeline(start.module.direction)
+    model = build_model(start, device, own_precision(start.options, device))
+    return model, start.pipeline(start.module.direction)
