@@ -13,11 +13,10 @@ from onmt.opts import train_opts
 from onmt.utils.parse import ArgumentParser
 from torch.nn import functional
 
-from onmt_modular.nn import sparse
 from onmt_modular.nn.batch import Batch
 from onmt_modular.nn.loss import FusedLoss
 from onmt_modular.nn.modular import CPU, ModularModel
-from onmt_modular.nn.parts import FrozenLinear, TrainedLinear
+from onmt_modular.nn.parts import FrozenLinear
 from onmt_modular.nn.precision import has_onednn
 from onmt_modular.text.languages import Direction
 from onmt_modular.weights.backbone import Backbone
@@ -196,24 +195,6 @@ def test_fused_loss_is_plain_cross_entropy(smoothing, with_shortlist):
     assert fused.cross_entropy.item() == pytest.approx(plain, rel=1e-5)
     assert fused.correct == correct >= 50
     torch.testing.assert_close(fused.gradient, states.grad, atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("dropout", [0, 0.5])
-def test_sparse_feed_forward_is_the_dense_one(dropout, monkeypatch):
-    torch.manual_seed(0)
-    shapes = [(37, 8), (300, 8), (300,), (8, 300), (8,)]
-    states, *weights = tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
-    with torch.no_grad():
-        weights[1] -= 6
-        states[5] = 0  # a row with no active unit
-    inner, out = TrainedLinear(*weights[:2], "fp32"), TrainedLinear(*weights[2:], "fp32")
-    hidden = inner(states).relu()
-    mask = functional.dropout(torch.ones_like(hidden), dropout)
-    monkeypatch.setattr(sparse, "dropout_mask", lambda *_: mask[hidden > 0])
-    results = sparse.relu_feed_forward(states, inner, out, dropout), out(hidden * mask)
-    direction = torch.randn(37, 8)
-    torch.testing.assert_close(*results)
-    torch.testing.assert_close(*(torch.autograd.grad(r, tensors, direction) for r in results))
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])

@@ -10,10 +10,11 @@ import pytest
 import torch
 from torch.nn import functional
 
-from onmt_modular.nn import unpadded
+from onmt_modular.nn import loss, sparse, unpadded
 from onmt_modular.nn.attention import PackedContext
 from onmt_modular.nn.kernels import threads
 from onmt_modular.nn.layout import Layout
+from onmt_modular.nn.parts import FrozenLinear, Norm, Parts, TrainedLinear
 from onmt_modular.weights.architecture import Architecture
 
 CPU = torch.device("cpu")
@@ -130,3 +131,63 @@ def test_a_context_attends_alike_with_and_without_padding(relative, monkeypatch)
     # On a GPU, any mask rules out flash attention.
     of_self = [torch.float32] * 4 if relative else [torch.bool, None, None, None]
     assert masks == [*of_self, torch.bool, None]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("rms", [False, True])
+def test_a_fused_norm_is_the_plain_one(rms, dtype, monkeypatch):
+    chance = random.Random(f"{rms} {dtype}")
+    torch.manual_seed(0)
+    width, names = 16 * chance.randint(1, 9), ["weight"] if rms else ["weight", "bias"]
+    arrays = {name: torch.randn(width).numpy() for name in names}
+    norm = Norm(Parts(replace(SHAPE, rms_norm=rms), arrays, "fp32", CPU, trained=True))
+    rows = (torch.randn(chance.randint(17, 99), width) * 3 + 10).requires_grad_()
+
+    def results():
+        residual, normalized = norm.with_residual(rows, dtype)
+        assert normalized.dtype == dtype
+        both = with_gradients(residual.sin() + normalized, [rows, *norm.parameters()])
+        return [*both, *with_gradients(norm(rows), rows)]
+
+    found = results()
+    monkeypatch.setattr("onmt_modular.nn.parts.can_fuse_norm", lambda _: False)
+    assert_close(found, results(), dtype)
+
+
+@pytest.mark.parametrize(
+    ("kind", "precision", "dropout"),
+    [(TrainedLinear, "fp32", 0), (TrainedLinear, "bf16", 0.5), (FrozenLinear, "fp32", 0.5)],
+)
+def test_a_sparse_feed_forward_is_the_dense_one(kind, precision, dropout, monkeypatch):
+    chance = random.Random(f"{precision} {dropout}")
+    torch.manual_seed(0)
+    rows, width, units = (
+        chance.randint(20, 70),
+        16 * chance.randint(1, 3),
+        16 * chance.randint(9, 30),
+    )
+    shapes = [(rows, width), (units, width), (units,), (width, units), (width,)]
+    states, *weights = tensors = [torch.randn(shape) for shape in shapes]
+    weights[1] -= 8
+    states[5] = 0  # a row with no active unit
+    inputs = [each.requires_grad_() for each in (tensors if kind is TrainedLinear else [states])]
+    inner, out = kind(*weights[:2], precision), kind(*weights[2:], precision)
+    hidden = inner(states).relu()
+    mask = functional.dropout(torch.ones(hidden.shape), dropout)
+    monkeypatch.setattr(sparse, "dropout_mask", lambda *_: mask[hidden > 0])
+    results = sparse.relu_feed_forward(states, inner, out, dropout), out(hidden * mask)
+    assert_close(*(with_gradients(result, inputs) for result in results), hidden.dtype)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_fused_exponentials_are_the_plain_ones(dtype):
+    torch.manual_seed(0)
+    logits, labels = (torch.randn(32, 320) * 30 - 200).to(dtype), torch.randint(301, (27,))
+    logits[:, 301:] = 0
+    labels[:5] = logits[:5, :301].argmax(1)
+    found, wanted = (
+        [each[:27] for each in function(logits.clone(), 301, labels, dtype)]
+        for function in (loss._fused_exponentials, loss._exponentials)
+    )
+    assert_close(found, wanted, dtype)
+    assert found[1][:5].tolist() == [[0]] * 5

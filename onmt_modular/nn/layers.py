@@ -9,7 +9,8 @@ from torch.nn import functional
 from onmt_modular.nn.attention import Context
 from onmt_modular.nn.dropout import DropoutRates, dropout_mask
 from onmt_modular.nn.parts import Norm, Parts
-from onmt_modular.nn.sparse import is_sparse, relu_feed_forward
+from onmt_modular.nn.precision import activation_type
+from onmt_modular.nn.sparse import can_be_sparse, is_sparse, relu_feed_forward
 from onmt_modular.weights.architecture import Activation
 
 _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
@@ -31,6 +32,7 @@ class Sublayer(nn.Module):
         self.norm = Norm(parts["norm"])
         self.out = parts.linear("out")
         self._pre_norm = parts.architecture.pre_norm
+        self._read_type = activation_type(parts.precision)
         self._training_dropout = parts.dropout
 
     @property
@@ -41,7 +43,10 @@ class Sublayer(nn.Module):
         raise NotImplementedError
 
     def forward(self, states: Tensor, context: Context) -> Tensor:
-        change = self.branch(self.norm(states) if self._pre_norm else states, context)
+        read = states
+        if self._pre_norm:
+            states, read = self.norm.with_residual(states, self._read_type)
+        change = self.branch(read, context)
         if rate := self.dropout.hidden:
             states = states.addcmul(change, dropout_mask(change, rate))
         else:
@@ -85,8 +90,7 @@ class FeedForward(Sublayer):
         self.gate = parts.linear("gate") if parts.architecture.gated else None
         self._activation = _ACTIVATIONS[parts.architecture.activation]
         plain_relu = parts.architecture.activation == "relu" and self.gate is None
-        # Hardware with bf16 multiplies dense matrices too fast for sparsity to pay.
-        self._suits_sparse = plain_relu and parts.device.type == "cpu" and parts.precision != "bf16"
+        self._suits_sparse = plain_relu and can_be_sparse(self.inner)
         self.trained = parts.trains("inner.weight")
         self.is_sparse: bool | None = None  # None makes the next call measure it
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from onmt_modular.nn.dropout import DropoutRates
-from onmt_modular.nn.precision import Precision, activation_type
+from onmt_modular.nn.norm import FusedNorm, can_fuse_norm
+from onmt_modular.nn.precision import Precision, activation_type, float_precision
 from onmt_modular.nn.prepacked import Product, prepacked_product
 from onmt_modular.weights.architecture import Architecture, Arrays, arrays_under
 
@@ -61,18 +62,21 @@ class _LinearLayer(nn.Module):
         self.bias = bias
         self.precision = precision
 
+    def weight_rows(self, transposed: bool) -> Tensor:
+        """Return the weight for sparse products, whose speed is that of reading it."""
+        dtype = torch.float32 if self.precision == "fp32" else torch.bfloat16
+        weight = self.weight.detach().to(dtype)
+        return weight.T.contiguous() if transposed else weight
+
 
 class TrainedLinear(_LinearLayer):
     """A linear layer with float32 weights, which multiplies in the chosen precision."""
 
-    @property
-    def transposed_weight(self) -> Tensor:
-        return self.weight.T.contiguous()
-
     def product(self, rows: Tensor) -> Tensor:
-        dtype = activation_type(self.precision)
+        dtype = activation_type(float_precision(self.precision))
         bias = None if self.bias is None else self.bias.to(dtype)
-        return functional.linear(rows.to(dtype), self.weight.to(dtype), bias)
+        result = functional.linear(rows.to(dtype), self.weight.to(dtype), bias)
+        return result.to(activation_type(self.precision))
 
     forward = product
 
@@ -80,9 +84,14 @@ class TrainedLinear(_LinearLayer):
 class FrozenLinear(_LinearLayer):
     """A linear layer with prepacked weights. It passes gradients on, and saves no activations."""
 
-    @cached_property
-    def transposed_weight(self) -> Tensor:
-        return self.weight.T.contiguous()
+    def __init__(self, weight: Tensor, bias: Tensor | None, precision: Precision) -> None:
+        super().__init__(weight, bias, precision)
+        self._rows: dict[bool, Tensor] = {}
+
+    def weight_rows(self, transposed: bool) -> Tensor:
+        if transposed not in self._rows:
+            self._rows[transposed] = super().weight_rows(transposed)
+        return self._rows[transposed]
 
     @cached_property
     def product(self) -> Product:
@@ -124,33 +133,19 @@ class Norm(nn.Module):
         self._rms = parts.architecture.rms_norm
 
     def forward(self, rows: Tensor) -> Tensor:
-        if not self._rms:
-            return functional.layer_norm(
-                rows, rows.shape[1:], self.weight, self.bias, self._epsilon
+        return self.with_residual(rows, rows.dtype)[1]
+
+    def with_residual(self, rows: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """Return the rows for a residual connection, and their normalised form in `dtype`."""
+        if can_fuse_norm(rows):
+            both: tuple[Tensor, Tensor] = FusedNorm.apply(
+                rows, self.weight, self.bias, self._epsilon, not self._rms, dtype
             )
-        result: Tensor = _RmsNorm.apply(rows, self.weight, self._epsilon)
-        return result
-
-
-class _RmsNorm(torch.autograd.Function):
-    """RMSNorm with a hand-written gradient, in about a third of autograd's passes over memory."""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, gain: Tensor, epsilon: float) -> Tensor:
-        length = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
-        inverse_rms = length.square_().div_(rows.shape[1]).add_(epsilon).rsqrt_()
-        normalized: Tensor = rows * inverse_rms
-        context.save_for_backward(normalized, inverse_rms, gain)
-        return normalized * gain
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        normalized, inverse_rms, gain = context.saved_tensors
-        gradient = gradients[0]
-        product = gradient * normalized
-        projection = (product @ gain).div_(-normalized.shape[1])
-        gain_gradient = product.sum(0) if context.needs_input_grad[1] else None
-        rows_gradient = torch.mul(gradient, gain, out=product).addcmul_(
-            normalized, projection[:, None]
+            return both
+        if self._rms:
+            inverse_rms = (rows.square().mean(1, keepdim=True) + self._epsilon).rsqrt()
+            return rows, (rows * inverse_rms * self.weight).to(dtype)
+        shape = rows.shape[1:]
+        return rows, functional.layer_norm(rows, shape, self.weight, self.bias, self._epsilon).to(
+            dtype
         )
-        return rows_gradient.mul_(inverse_rms), gain_gradient, None

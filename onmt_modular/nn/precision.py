@@ -52,6 +52,13 @@ def has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and on_x86 and bool(torch.backends.mkldnn.is_available())
 
 
+def float_precision(precision: Precision) -> Precision:
+    """Return the precision of the products that stay in floating point when others are int8."""
+    if precision != "int8":
+        return precision
+    return "bf16" if has_cpu_bf16() else "fp32"
+
+
 def activation_type(precision: Precision) -> torch.dtype:
     """Return the type in which a linear layer takes its input. int8 quantises from float32."""
     return torch.bfloat16 if precision == "bf16" else torch.float32

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, optim
 
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.nn.precision import activation_type
+from onmt_modular.nn.precision import activation_type, float_precision
 from onmt_modular.training.options import OptimizerName, TrainingOptions
 from onmt_modular.training.shampoo import ADAM_SETTINGS, Shampoo
 
@@ -76,7 +76,7 @@ def _inner_optimizer(
 ) -> optim.Optimizer | Shampoo:
     if name == "shampoo":
         refresh = _WHOLE_MODEL_REFRESH_STEPS if model.trains_backbone else _TRANS_REFRESH_STEPS
-        return Shampoo(groups, activation_type(model.precision), refresh)
+        return Shampoo(groups, activation_type(float_precision(model.precision)), refresh)
     if name == "adam":
         return optim.Adam(groups, **ADAM_SETTINGS)
     plain: dict[str, Any] = {"sgd": optim.SGD, "adagrad": optim.Adagrad, "adadelta": optim.Adadelta}

@@ -26,6 +26,8 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 from numpy.typing import NDArray
 
+from onmt_modular.nn.kernels.simd import inlined
+
 Team = NDArray[np.int64]
 # Its entries.
 _NEXT_ITEM, _ITEMS, _THREADS, _OPENMP_PARALLEL = range(4)
@@ -36,6 +38,17 @@ _OPENMP_BODY = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER])
 _OPENMP_ENTRY = ir.FunctionType(
     ir.VoidType(), [_OPENMP_BODY.as_pointer(), _BYTE_POINTER, _INT32, _INT32]
 )
+_BLOCK_ROWS = 16  # enough work to be worth claiming
+
+
+def row_blocks(rows: int) -> int:
+    """Return the number of items of a kernel that takes its rows in blocks."""
+    return -(-rows // _BLOCK_ROWS)
+
+
+@inlined
+def rows_of_block(block: int, rows: int) -> range:
+    return range(block * _BLOCK_ROWS, min((block + 1) * _BLOCK_ROWS, rows))
 
 
 def run_on_threads(kernel: Callable[..., None], items: int, *arguments: Any) -> None:
