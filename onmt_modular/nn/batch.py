@@ -30,8 +30,8 @@ class Batch:
         self.source_layout = Layout([len(source) for source in self.sources], self.cuts, device)
         self.target_layout = Layout([len(target) - 1 for target in self.targets], self.cuts, device)
         self.decoder_input = self.target_layout.pack([target[:-1] for target in self.targets])
-        labels = self.target_layout.pack([target[1:] for target in self.targets])
-        self.labels = labels[: self.target_layout.tokens]
+        # On the CPU, where the loss sorts them by its shortlist without a wait for the GPU.
+        self.labels = torch.tensor([label for target in self.targets for label in target[1:]])
 
     def in_given_order(self, results: Sequence[Tensor]) -> list[Tensor]:
         """Put one result for each pair back into the order in which the pairs were given."""

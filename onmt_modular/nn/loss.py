@@ -65,10 +65,10 @@ class FusedLoss:
         """Return the loss of `states`, [tokens, width], with their gradient if they require one.
 
         An `exact` loss uses the whole vocabulary, with no shortlist and no sampling. The `labels`
-        belong on the CPU, where they decide the shapes without a wait for the GPU.
+        are on the CPU, where they decide the shapes without a wait for the GPU.
         """
         gradient = torch.empty_like(states) if states.requires_grad else None
-        states, labels = states.detach(), labels.cpu()
+        states = states.detach()
         cross_entropy = states.new_zeros(())
         correct = states.new_zeros((), dtype=torch.long)
         for softmax, rows in self._softmaxes(labels, exact):

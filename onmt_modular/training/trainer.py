@@ -120,8 +120,8 @@ class Trainer:
         if self._forced_labels:
             # Found on the host, since a mask on the device would have to be counted there.
             positions = np.concatenate([np.arange(len(each) - 1) for each in batch.targets])
-            rows = to_device(np.flatnonzero(positions >= self._forced_labels), self.model.device)
-            states, labels = states.index_select(0, rows), labels[rows]
+            rows = np.flatnonzero(positions >= self._forced_labels)
+            states, labels = states.index_select(0, to_device(rows, states.device)), labels[rows]
         return transferred, states, labels
 
     def _gram_loss(self, batch: Batch, transferred: Tensor) -> Tensor:
