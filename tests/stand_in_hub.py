@@ -67,9 +67,9 @@ class _Handler(BaseHTTPRequestHandler):
             return 200, json.dumps(self.listing(name, folder, api[2])).encode(), {}
         if name.startswith("gated/") and not login:
             return 401, b"", {"X-Error-Code": "GatedRepo"}
-        if not (folder / file[3]).is_file():
+        if not (wanted := folder / unquote(file[3])).is_file():
             return 404, b"", {"X-Error-Code": "EntryNotFound"}
-        content = (folder / file[3]).read_bytes()
+        content = wanted.read_bytes()
         is_large = file[3].endswith(".safetensors")
         etag = hashlib.sha256(content).hexdigest() if is_large else _blob_id(content)
         return 200, content, {"X-Repo-Commit": COMMIT, "ETag": f'"{etag}"'}

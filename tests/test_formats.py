@@ -79,6 +79,18 @@ def test_models_translate_about_so_in_int8(stored):
     run("onmt_modular", "zoo", "verify", "--zoo", "zoo")
 
 
+def test_a_stored_zoo_has_its_versions(stored):
+    numbers = [each.listing.version for each in ZooCatalog().find(MODULE).versions()]
+    assert numbers == ([1] if is_first_release(stored) else [2, 1])
+    for number in numbers:
+        translator = Translator(f"{MODULE}@{number}", beam=1, quantization="float32")
+        assert translator.translate(["red cat"]) == ["rot Hund"]
+
+
+def is_first_release(stored):
+    return json.loads((stored / "export/onmt_modular.json").read_text())["format_version"] == 1
+
+
 def test_a_missing_zoo_backbone_is_not_looked_for_on_the_hub(stored, monkeypatch):
     def fail(name, *arguments, **options):
         pytest.fail(f"{name} was looked for on the hub")

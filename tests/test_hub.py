@@ -9,11 +9,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ZooServer, spawn
+from helpers import ZooServer, spawn, toy_config
 from stand_in_hub import COMMIT, TOKEN, StandInHub
+from tiny_models import make_opus
 
-from onmt_modular import ModularError
+from onmt_modular import ModularError, Translator, publish
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.editing import new_version
 from onmt_modular.zoo.hosts import HubHost, parse_host
 
 NAME, CARD = "en-de/toy", "# A card\n"
@@ -233,3 +236,69 @@ def test_a_password_is_sent_and_never_shown(hub, empty_cache):
         ZooCatalog(hub.address.replace("//", "//ann:s%40cret@")).entries()
     assert "cret" not in str(refused.value) and "ann:" not in str(refused.value)
     assert hub.logins == [f"Basic {base64.b64encode(b'ann:s@cret').decode()}"]
+
+
+def test_a_hub_zoo_has_versions(hub, tmp_path):
+    for card in ("# First\n", "# Second\n"):
+        with new_version(tmp_path / "zoo", NAME, "module", "") as folder:
+            (folder / "README.md").write_text(card)
+    hub.repositories["team/zoo"] = tmp_path / "zoo"
+    shown = spawn("onmt_modular", "zoo", "info", f"{NAME}@1", "--zoo", "hf://team/zoo").stdout
+    assert shown == "# First\n"
+
+
+OPUS = "Helsinki-NLP/opus-mt-en-es"
+
+
+@pytest.fixture
+def opus(hub, tmp_path):
+    folder = hub.repositories[OPUS] = Path(make_opus(tmp_path / "opus"))
+    stated = {"source_lang": "en", "target_lang": "es"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(stated))
+    return folder
+
+
+def test_any_pair_translates_with_no_set_up_and_then_offline(hub, opus, tmp_path):
+    def translate():
+        options = ["-q", "float32", "--beam", 1, "--no-checks"]
+        done = spawn("onmt_modular", "translate", "en-es/base", *options, input="know why\n")
+        assert done.stderr.count(f"en-es/base is {OPUS} at revision {COMMIT[:7]}") == 1
+        return done.stdout.splitlines()
+
+    first = translate()
+    hub.requested.clear()
+    assert translate() == first and not hub.requested
+    publish(opus, "en-es/base", tmp_path / "zoo")
+    options = {"quantization": "float32", "beam": 1, "checks": False, "zoos": [tmp_path / "zoo"]}
+    assert first == Translator("en-es/base", **options).translate(["know why"])
+
+
+def test_the_pair_picks_the_backbone_or_offers_choices(hub, opus, toy_data, tmp_path, empty_cache):
+    hub.repositories["Helsinki-NLP/opus-mt-en-it"] = opus
+    config = toy_config(tmp_path, None, toy_data, tgt_lang="es-MX", skip_language_check=True)
+    *_, missing, other, wrong, healed = python(f"""
+import pathlib
+from onmt_modular import ModularError, Translator, train
+from onmt_modular.zoo.catalog import ZooCatalog
+train({str(config)!r})
+for name in ("en-fi/base", "de-en/base", "en-it/base"):
+    try:
+        Translator(name)
+    except ModularError as error:
+        print(error)
+[record] = pathlib.Path({str(empty_cache)!r}).glob("hub/en-es/base/*")
+record.write_text(record.read_text().replace("en-es", "en-et"))
+print(ZooCatalog().find("en-es/base").module().backbone.name)
+""")
+    trained_on = Checkpoint.load(tmp_path / "model_step_4.pt").module.backbone
+    assert (trained_on.name, trained_on.revision) == (OPUS, COMMIT)
+    assert "the hub has no Helsinki-NLP/opus-mt-en-fi." in missing and "m2m100" in missing
+    assert "train from de-en/general" in other
+    assert "opus-mt-en-it does not translate en-it" in wrong
+    assert healed == OPUS
+
+
+def test_a_pair_says_when_the_hub_is_out_of_reach(hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    done = spawn("onmt_modular", "translate", "en-es/base", check=False, input="")
+    assert f"{OPUS} could not be fetched. HF_HUB_OFFLINE is set" in done.stderr

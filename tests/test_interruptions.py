@@ -73,6 +73,8 @@ def contents(folder):
     def content(path):
         if path.suffix == ".pt":  # it also holds how long training took
             return b"".join(a.tobytes() for _, a in sorted(Checkpoint.load(path).trained.items()))
+        if path.name == "index.json":
+            return re.sub(rb'"published": ".*"', b"", path.read_bytes())
         return path.read_bytes()
 
     waiting = re.compile(r"\.partial-\w{8}-[^/]+/\.previous-")  # a folder that is being replaced
@@ -119,7 +121,7 @@ def commands(tmp_path_factory, backbones, checkpoint, toy_data, mixed):
             ["filter", "quality", source, target, "--forward", checkpoint, *output],
             ["--method", "levenshtein"],
         ),
-        "zoo add": (["zoo", "add", checkpoint, *place, "--force"], ["--summary", "Earlier"]),
+        "zoo add": (["zoo", "add", checkpoint, *place], ["--summary", "Earlier"]),
     }
     found = {name: (["onmt_modular", *words], more) for name, (words, more) in ours.items()} | {
         "onmt_train": training("module", backbones["t5"]),

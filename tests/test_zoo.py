@@ -23,6 +23,7 @@ from helpers import (
 from onmt_modular import ModularError, TestSet, Translator, publish
 from onmt_modular.storage import file_sha256
 from onmt_modular.weights.stored.checkpoint import Checkpoint
+from onmt_modular.zoo.backbones import find_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.locations import BUILT_IN
 
@@ -93,8 +94,6 @@ def test_the_commands(checkpoint, tmp_path, empty_cache, capsys):
     assert output("verify") == f"{NAME}: ok\n"
     folder = output("get", NAME).strip()
     assert ctranslate2.contains_model(folder)
-    with pytest.raises(SystemExit, match="--force"):
-        output("add", checkpoint, "--name", NAME)
     output("add", checkpoint, "--name", NAME, "--force")
     output("remove", NAME)
     assert NAME not in output("list") and not ctranslate2.contains_model(folder)
@@ -201,6 +200,14 @@ def test_a_module_is_the_start_of_further_training(zoo, toy_data, tmp_path, monk
     )
 
 
+@pytest.mark.parametrize("command", [["onmt_train"], ["onmt_modular", "train"]])
+def test_the_zoos_base_is_the_default_backbone(command, backbones, toy_data, tmp_path, monkeypatch):
+    publish(backbones["marian"], "en-de/base", tmp_path / "zoo")
+    monkeypatch.setenv("ONMT_MODULAR_ZOO", str(tmp_path / "zoo"))
+    run(*command, "-config", toy_config(tmp_path, None, toy_data))
+    assert Checkpoint.load(tmp_path / "model_step_4.pt").module.backbone.name == backbones["marian"]
+
+
 def test_a_teams_own_direction_gets_base_and_auto(backbones, toy_data, tmp_path):
     data = {"toy": corpus(toy_data, "train")}
     config = toy_config(tmp_path, backbones["marian"], toy_data, tgt_lang="fr-CA", data=data)
@@ -210,6 +217,7 @@ def test_a_teams_own_direction_gets_base_and_auto(backbones, toy_data, tmp_path)
     lines = ["green bird sleeps here", "Parliament voted on Tuesday."]
     assert auto.route(lines) == ["en-fr/toy", "en-fr/base"]
     assert auto.translate(lines)[1] == auto.translate(lines, "en-fr/base")[1]
+    assert find_backbone("en-fr/base", auto.catalog).reference.name == backbones["marian"]
 
 
 ROUTED = {
@@ -253,7 +261,7 @@ def test_the_reverse_direction_translates_and_has_no_base():
     lines, expected = ["Das Haus ist klein."], "The house is small."
     assert Translator("de-en/general", quantization="float32").translate(lines) == [expected]
     assert is_close(Translator("de-en/general").translate(lines)[0], expected)
-    assert "no zoo has it" in refusal("onmt_modular", "translate", "de-en/base")
+    assert ZooCatalog().base("de-en") is None
 
 
 def test_the_example_needs_only_ctranslate2_and_sentencepiece():

@@ -16,7 +16,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.storage import atomic_write, cache_folder, read_json, remove_folder
 from onmt_modular.weights.stored.export_folder import is_unchanged
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.index import is_entry_name
+from onmt_modular.zoo.index import is_entry_name, split_version
 
 # Raise it whenever the same module and backbone would export differently, tokenizer included.
 _EXPORTER_VERSION = 3
@@ -28,8 +28,8 @@ _MODEL_TEXT_FILES = ("merges.txt", "vocab.txt")
 
 
 def folder_for_entry(name: str) -> Path:
-    """Return the parent of a zoo entry's composed folders."""
-    return cache_folder() / "composed" / name
+    """Return the parent of a zoo entry's composed folders, which all its versions share."""
+    return cache_folder() / "composed" / split_version(name)[0]
 
 
 def folder_for_checkpoints() -> Path:
@@ -117,5 +117,5 @@ def _backbone_state(name: str, catalog: ZooCatalog) -> str | None:
         # Unlike the modification time, the change time cannot be set back by a copy.
         stamps = [(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in files.items()]
         return hashlib.sha256(repr(stamps).encode()).hexdigest()
-    entry = catalog.entries().get(name) if is_entry_name(name) else None
+    entry = catalog.listed(name) if is_entry_name(name) else None
     return entry.key if entry else None

@@ -111,10 +111,10 @@ def model_files(
 
 def _zoo_files(direction: str, catalog: ZooCatalog) -> Iterator[Path]:
     """Yield the files of a direction's entries, all of which `auto` and `fast` may read."""
-    for name, entry in catalog.entries().items():
-        if name.startswith(f"{direction}/") and isinstance(entry.zoo, LocalZoo):
+    for entry in catalog.all_versions():
+        if entry.name.startswith(f"{direction}/") and isinstance(entry.zoo, LocalZoo):
             yield entry.zoo.folder / INDEX_FILE
-            yield from (entry.zoo.folder / name / file for file in entry.listing.files)
+            yield from (entry.zoo.folder / entry.name / file for file in entry.listing.files)
             with suppress(ModularError, OSError), entry.reading(DESCRIPTION):  # it may not be used
                 yield from cache.backbone_files(entry.description["backbone"]["name"])
 
@@ -153,11 +153,12 @@ def _export(
     return backbone
 
 
-def _stored_probes(entry: ZooEntry) -> "ParityProbes":
+def _stored_probes(entry: ZooEntry) -> "ParityProbes | None":
     from onmt_modular.export.parity import ParityProbes
 
     with entry.reading(DESCRIPTION):
-        return ParityProbes(**entry.description["probes"])
+        stored = entry.description["probes"]  # a `base` from the hub has none
+        return None if stored is None else ParityProbes(**stored)
 
 
 def with_general_shortlist(

@@ -53,7 +53,7 @@ def export_bare_backbone(
     output: StrPath,
     quantization: str,
     *,
-    probes: ParityProbes,
+    probes: ParityProbes | None,
     shortlist: Shortlist | None = None,
 ) -> None:
     """Export a module's backbone alone, with no need of torch.

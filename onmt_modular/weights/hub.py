@@ -13,7 +13,15 @@ _SHA1_LENGTH, _SHA256_LENGTH = 40, 64
 
 
 class HubError(ModularError):
-    """A download from the hub failed."""
+    """A download from the hub failed. `advice` is the part of the message that says why."""
+
+    def __init__(self, what: str, advice: str = "") -> None:
+        super().__init__(f"{what} {advice}".strip())
+        self.advice = advice
+
+
+class MissingModelError(HubError):
+    """The hub has no repository of that name, or hides it."""
 
 
 def explain_hub_error(error: BaseException, repository: str, file: str = "file of a model") -> str:
@@ -53,14 +61,16 @@ def explain_hub_error(error: BaseException, repository: str, file: str = "file o
 
 def download_snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
     """Download a model's files that match the patterns, and return their folder."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import errors, snapshot_download
 
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:  # the hub client's errors have no common base across its versions
         shown = f"{name} at revision {revision}" if revision else name
         advice = explain_hub_error(error, name) + _suggest_cached_name(name)
-        raise HubError(f"The model {shown} is not a folder here. {advice}") from None
+        kinds = set(map(type, _causes(error)))  # not by subclass, since a gated one does exist
+        kind = MissingModelError if errors.RepositoryNotFoundError in kinds else HubError
+        raise kind(f"The model {shown} is not a folder here.", advice) from None
 
 
 def cached_snapshots(name: str) -> list[Path]:
@@ -79,8 +89,8 @@ def repair_snapshot(name: str, snapshot: Path) -> bool:
             hf_hub_download(name, file.name, revision=snapshot.name, force_download=True)
         except Exception as error:
             raise HubError(
-                f"The cached file {file} is damaged and must be downloaded again. "
-                f"{explain_hub_error(error, name)}"
+                f"The cached file {file} is damaged and must be downloaded again.",
+                explain_hub_error(error, name),
             ) from None
     return bool(damaged)
 

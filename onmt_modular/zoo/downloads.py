@@ -23,7 +23,7 @@ def cached_file(file: ListedFile) -> Path:
 def fetch(host: Host, path: str, file: ListedFile) -> Path:
     """Return the cached file, after downloading it if it is missing or damaged."""
     cached = cached_file(file)
-    if _has_checksum(cached, file):
+    if file.matches(cached):
         return cached
     from filelock import FileLock
 
@@ -31,14 +31,14 @@ def fetch(host: Host, path: str, file: ListedFile) -> Path:
         raise ModularError(f"{host}/{path} is listed with over {MAX_DOWNLOAD_BYTES:,} bytes.")
     cached.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{cached}.lock"):
-        if not _has_checksum(cached, file):  # whoever had the lock may have downloaded it
+        if not file.matches(cached):  # whoever had the lock may have downloaded it
             with atomic_write(cached) as draft:
                 _download(host, path, file, draft)
     return cached
 
 
 def _download(host: Host, path: str, file: ListedFile, draft: Path) -> None:
-    if (copy := host.local_copy(path)) and _has_checksum(copy, file):
+    if (copy := host.local_copy(path)) and file.matches(copy):
         shutil.copyfile(copy, draft)
         return
     try:
@@ -48,12 +48,8 @@ def _download(host: Host, path: str, file: ListedFile, draft: Path) -> None:
             f"{host}/{path} did not arrive: {str(error).rstrip('.')}. "
             "Nothing is kept without a valid checksum."
         ) from None
-    if not _has_checksum(draft, file):
+    if not file.matches(draft):
         raise ModularError(f"{host}/{path} fails its SHA-256 checksum. Nothing was kept.")
-
-
-def _has_checksum(path: Path, file: ListedFile) -> bool:
-    return path.is_file() and file_sha256(path) == file.sha256
 
 
 class CachedIndex:

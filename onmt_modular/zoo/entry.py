@@ -3,14 +3,14 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onmt_modular.errors import ModularError, check_version
-from onmt_modular.zoo.index import EntryListing
+from onmt_modular.zoo.index import EntryListing, pinned
 from onmt_modular.zoo.locations import Zoo
 
 if TYPE_CHECKING:  # these need numpy, which translating from the cache does not
@@ -34,10 +34,24 @@ _WHOLE_MODEL = "backbone.json"
 class ZooEntry:
     """A module, a bare backbone or a whole model in a zoo. Files are fetched on first use."""
 
-    name: str
+    name: str  # with its version, unless that is the current one
     zoo: Zoo
     listing: EntryListing
     implied_by: "ZooEntry | None" = None  # for a `base` that no zoo lists, a module that runs on it
+
+    @property
+    def pinned_name(self) -> str:
+        """The name that stands for this version, whatever is published later."""
+        return pinned(self.name, self.listing.version)
+
+    def versions(self) -> list["ZooEntry"]:
+        """List a current entry's versions, itself among them, the latest first."""
+        return [
+            self
+            if each.version == self.listing.version
+            else ZooEntry(pinned(self.name, each.version), self.zoo, each)
+            for each in self.listing.versions()
+        ]
 
     @property
     def key(self) -> str:
@@ -53,13 +67,31 @@ class ZooEntry:
         """Return the path of a local copy of the file, with a verified checksum."""
         if file_name not in self.listing.files:
             raise ModularError(f"{self.name} in the zoo {self.zoo} has no {file_name}.")
-        return self.zoo.fetch(f"{self.name}/{file_name}", self.listing.files[file_name])
+        file = self.listing.files[file_name]
+        try:
+            return self.zoo.fetch(f"{self.name}/{file_name}", file)
+        except (ModularError, FileNotFoundError):
+            # Another version may have taken the folder since the index was read, or have been
+            # killed while it did. This one was copied to its own folder before that.
+            if self.pinned_name != self.name:
+                with suppress(ModularError, OSError):
+                    return self.zoo.fetch(f"{self.pinned_name}/{file_name}", file)
+            raise
+
+    def read(self, file_name: str) -> bytes:
+        """Return the file's content, even if a new version takes its place at that moment."""
+        path = self.fetch(file_name)
+        with suppress(FileNotFoundError):
+            content = path.read_bytes()
+            if hashlib.sha256(content).hexdigest() == self.listing.files[file_name].sha256:
+                return content
+        return self.fetch(file_name).read_bytes()
 
     @cached_property
     def description(self) -> dict[str, Any]:
         """The content of its `module.json`."""
         with self.reading(DESCRIPTION):
-            description = dict(json.loads(self.fetch(DESCRIPTION).read_bytes()))
+            description = dict(json.loads(self.read(DESCRIPTION)))
             check_version(description["format_version"], VERSION, self.name)
         return description
 
@@ -71,7 +103,7 @@ class ZooEntry:
             raise ModularError(f"{self.name} is a {self.listing.kind}. Upgrade onmt-modular.")
         with self.reading(WEIGHTS):
             has_trans = self.listing.kind == "module"
-            trans = unpack_trans(self.fetch(WEIGHTS).read_bytes()) if has_trans else {}
+            trans = unpack_trans(self.read(WEIGHTS)) if has_trans else {}
         with self.reading(DESCRIPTION):
             module = TransModule.from_description(self.description, trans)
         if self.is_whole:
@@ -98,7 +130,7 @@ class ZooEntry:
         from onmt_modular.weights.stored.whole_model import WholeModel
 
         with self.reading(_WHOLE_MODEL):
-            return WholeModel.unpack(lambda name: self.fetch(name).read_bytes(), self.name)
+            return WholeModel.unpack(self.read, self.name)
 
     def profile(self) -> "RoutingProfile | None":
         from onmt_modular.zoo.routing_profile import RoutingProfile

@@ -16,7 +16,7 @@ from onmt_modular.evaluation.heat_map import draw_heat_map
 from onmt_modular.evaluation.scores import EvaluationReport, compare
 from onmt_modular.recipes.publishing.cards import write_description
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.editing import new_entry
+from onmt_modular.zoo.editing import new_version, remove_versions
 from tools import ROOT
 from tools.scoring import read_test_set, subsample
 
@@ -35,18 +35,24 @@ def publish_all(entries: dict[str, Any]) -> None:
         else:
             config = yaml.safe_load((ROOT / entry["config"]).read_bytes())
             model = f"{config['save_model']}_step_{entry.get('step', config['train_steps'])}.pt"
-        publish(model, name, ZOO, force=True, **texts)
+        publish(model, name, ZOO, **texts)
+        keep_only_current(name)
+
+
+def keep_only_current(name: str) -> None:
+    """Remove an entry's earlier versions, which would only make the package larger."""
+    others = ZooCatalog([ZOO]).find(name).listing.others
+    remove_versions(ZOO, name, [listing.version for listing in others])
 
 
 def record_scores(reports: dict[str, EvaluationReport]) -> None:
     """Write each model's scores into its description and its card."""
     for name, report in reports.items():
         entry = ZooCatalog([ZOO]).find(name)
-        with new_entry(
-            ZOO, name, entry.listing.kind, entry.listing.summary, replace=True
-        ) as folder:
+        with new_version(ZOO, name, entry.listing.kind, entry.listing.summary) as folder:
             shutil.copytree(ZOO / name, folder, dirs_exist_ok=True)
             write_description(name, entry.description | {"scores": report.to_dict()}, folder)
+        keep_only_current(name)
 
 
 def score_de_en(entries: dict[str, Any], foreign_lines: int) -> None:

@@ -17,6 +17,7 @@ import click
 
 from onmt_modular import TestSet, Translator, evaluate, export_model, filter_domain, publish, train
 from onmt_modular.formats.lines import line_writer
+from onmt_modular.recipes.publishing.maintenance import restore
 from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 WORDS = {
@@ -77,6 +78,8 @@ def main(folder: Path) -> None:
         module = trained("module", swapped, backbone=BACKBONE)
         test = TestSet.read("toy", "module.en", "module.de")
         publish(module, MODULE, "zoo", tests=[test])
+        publish(module, MODULE, "zoo", summary="A second version.")
+        restore(f"{MODULE}@1", ["zoo"])
         export_model(MODULE, "export")
         Path("scores.json").write_text(json.dumps(evaluate([MODULE], [test]).to_dict(), indent=1))
         filter_domain("whole.en", "whole.de", "filter", like_tgt="module.de", keep=20)

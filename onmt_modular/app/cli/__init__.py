@@ -21,8 +21,9 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 def command() -> None:
     """One frozen translation model, many small domain modules.
 
-    MODEL is a checkpoint, an exported folder, a zoo name (en-de/law), a bare backbone
-    (en-de/base), or en-de/auto, which picks a module for each line.
+    MODEL is a checkpoint, an exported folder, a zoo name (en-de/law, or en-de/law@1 for one
+    version), the bare backbone of any pair (en-es/base), or en-de/auto, which picks a module for
+    each line.
     """
 
 

@@ -8,7 +8,7 @@ import click
 from onmt_modular.app.cli import options
 from onmt_modular.app.cli.pair_command import PairCommand
 from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.entry import CARD, DESCRIPTION
+from onmt_modular.zoo.entry import CARD, DESCRIPTION, ZooEntry
 
 Zoos = tuple[str, ...]
 name_argument = click.argument("name")
@@ -21,16 +21,29 @@ def zoo() -> None:
 
 
 @zoo.command("list")
+@click.argument("prefix", default="")
 @options.zoos
-def list_entries(zoos: Zoos) -> None:
-    """Show the entries of all zoos in use."""
+def list_entries(prefix: str, zoos: Zoos) -> None:
+    """Show the entries of all zoos in use, with their versions; or those that begin with PREFIX."""
     from tabulate import tabulate
 
     rows = []
     for name, entry in ZooCatalog(zoos).entries(refresh=True).items():
-        megabytes = sum(file.size for file in entry.listing.files.values()) / 1e6
-        rows.append((name, f"{megabytes:.1f}", entry.zoo, entry.listing.summary))
-    _show(tabulate(rows, ["name", "MB", "zoo", "summary"], disable_numparse=True))
+        if not name.startswith(prefix.partition("@")[0]):
+            continue
+        rows.append((name, *_facts(entry)))
+        if entry.listing.others or entry.listing.version > 1:
+            for each in entry.versions():
+                mark = " (current)" if each is entry else ""
+                rows.append((each.pinned_name + mark, *_facts(each)))
+    _show(tabulate(rows, ["name", "MB", "zoo", "published", "summary"], disable_numparse=True))
+
+
+def _facts(entry: ZooEntry) -> tuple[object, ...]:
+    listing = entry.listing
+    megabytes = sum(file.size for file in listing.files.values()) / 1e6
+    day = (listing.published or "").partition("T")[0]
+    return f"{megabytes:.1f}", entry.zoo, day, listing.summary
 
 
 @zoo.command()
@@ -41,7 +54,7 @@ def info(name: str, as_json: bool, zoos: Zoos) -> None:
     """Print an entry's card: backbone, data, terms, recipe and scores."""
     entry = ZooCatalog(zoos).find(name)
     file_name = DESCRIPTION if as_json or CARD not in entry.listing.files else CARD
-    _show(entry.fetch(file_name).read_text("utf-8", "replace"))
+    _show(entry.read(file_name).decode("utf-8", "replace"))
 
 
 @zoo.command()
@@ -68,11 +81,14 @@ def get(name: str, quantization: str, backbone: str | None, zoos: Zoos) -> None:
 @click.option("--data", nargs=2, metavar="SRC TGT", help="Default: its first training corpus.")
 @options.tests(required=False)
 @click.option("--with-ct2", is_flag=True, help="Publish the ready CTranslate2 folder too.")
-@click.option("--force", is_flag=True, help="Replace an entry of this name.")
+@click.option("--force", is_flag=True, hidden=True)  # for scripts from before versions
 @options.backbone
 @options.encoding
 def add(tests: tuple[tuple[str, str, str], ...], **settings: Any) -> None:
-    """Publish a checkpoint, with a card, a profile for auto and a shortlist for --fast."""
+    """Publish a checkpoint, with a card, a profile for auto and a shortlist for --fast.
+
+    If the zoo has the name, this is its next version, and the earlier ones are kept.
+    """
     from onmt_modular.recipes.publishing.publish import publish
 
     test_sets = options.read_tests(tests, settings["name"], settings["encoding"])
@@ -92,9 +108,20 @@ def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
     if not names:
         # The catalog lists the zoos that were named first.
         searched = catalog.zoos[: len(zoos)] if zoos else catalog.zoos
-        names = tuple(sorted({name for each in searched for name in each.listings(refresh=True)}))
+        entries = catalog.all_versions(refresh=True)
+        names = tuple(sorted(entry.name for entry in entries if entry.zoo in searched))
     for name in names:
         click.echo(maintenance.verify(name, zoos, backbone))
+
+
+@zoo.command()
+@click.argument("name", metavar="NAME@VERSION")
+@options.zoos
+def restore(name: str, zoos: Zoos) -> None:
+    """Make an earlier version the current one, in your own zoo or a folder named with --zoo."""
+    from onmt_modular.recipes.publishing import maintenance
+
+    click.echo(maintenance.restore(name, zoos))
 
 
 @zoo.command()
@@ -102,7 +129,10 @@ def verify(names: tuple[str, ...], backbone: str | None, zoos: Zoos) -> None:
 @click.option("--cache-only", is_flag=True, help="Leave the entry in its zoo.")
 @options.zoos
 def remove(name: str, cache_only: bool, zoos: Zoos) -> None:
-    """Remove an entry from the cache, and from your own zoo or a folder named with --zoo."""
+    """Remove an entry from the cache, and from your own zoo or a folder named with --zoo.
+
+    NAME stands for all its versions, and NAME@VERSION for one.
+    """
     from onmt_modular.recipes.publishing import maintenance
 
     click.echo(maintenance.remove(name, zoos, cache_only))

@@ -22,6 +22,7 @@ from onmt_modular.translation.engine_pool import RoutedLine, by_model
 from onmt_modular.translation.review import Review
 from onmt_modular.translation.translator import Translator
 from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
+from onmt_modular.zoo.index import split_version
 
 # A large request is translated in parts of this size for each core. A part fills the batches, and
 # is short enough that other clients soon get their turn.
@@ -37,14 +38,19 @@ def create_app(
 ) -> FastAPI:
     """Return the web application, which answers only to the host names in `hosts`.
 
-    It offers `models`, or else those of the zoos. A client can name no other model, and so no path
-    of its own choosing.
+    It offers `models`, or else those of the zoos in any version. A client can name no other model,
+    and so no path of its own choosing.
     """
     offered = dict.fromkeys(models, "") if models else _zoo_models(translator.catalog)
     cores = available_cores()
     batcher = Batcher(lambda lines, model: list(translator.review(lines, model)), slots=cores)
     app = FastAPI(title="onmt-modular", openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=list(hosts))
+
+    async def is_version(name: str) -> bool:
+        """Return whether the name pins a version of a model on offer, perhaps a new version."""
+        is_of_offered = split_version(name)[0] in offered
+        return is_of_offered and bool(await asyncio.to_thread(translator.catalog.listed, name))
 
     @app.exception_handler(ModularError)
     def report_load_error(request: Request, error: ModularError) -> JSONResponse:
@@ -57,7 +63,7 @@ def create_app(
     @app.post("/api/translate")
     async def translate(request: Request) -> dict[str, Any]:
         asked = await read_request(request)
-        if asked.model not in offered:
+        if asked.model not in offered and (models or not await is_version(asked.model)):
             hint = did_you_mean(asked.model[:_COMPARED_NAME_CHARACTERS], offered)
             raise HTTPException(404, f"No such model.{hint} See /api/models.")
         lines = asked.lines()

@@ -24,10 +24,10 @@ from onmt_modular.weights.reference import BackboneReference
 from onmt_modular.weights.stored.checkpoint import Checkpoint, is_checkpoint
 from onmt_modular.weights.stored.trans_file import pack_trans, unpack_trans
 from onmt_modular.zoo import entry as files
-from onmt_modular.zoo.backbones import backbone_of, find_published_backbone, refuse_if_in_use
+from onmt_modular.zoo.backbones import backbone_of, find_published_backbone
 from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
-from onmt_modular.zoo.editing import new_entry
-from onmt_modular.zoo.index import INDEX_FILE, is_entry_name
+from onmt_modular.zoo.editing import new_version
+from onmt_modular.zoo.index import INDEX_FILE, is_entry_name, split_version
 from onmt_modular.zoo.locations import LocalZoo, open_zoo, own_zoo
 from onmt_modular.zoo.models import load_checkpoint
 
@@ -81,6 +81,9 @@ def publish(
 
     For a name that ends in `/base`, `model` is a backbone. `data` is text of the domain, by
     default the first corpus that the checkpoint trained on. The card shows scores on `tests`.
+
+    If the zoo has the name, this becomes its next version, and the earlier ones are kept. So
+    `force`, which once allowed that, has no effect.
     """
     require("torch", "Publishing")
     target = open_zoo(zoo or own_zoo())
@@ -88,8 +91,6 @@ def publish(
         raise ModularError(f"Publish to a folder, then upload that folder to {target}.")
     catalog = ZooCatalog([target.folder] if (target.folder / INDEX_FILE).is_file() else [])
     checkpoint, found = _load(model, name, backbone, catalog)
-    if force:
-        refuse_if_in_use(catalog.entries().get(name), catalog, found.reference.sha256)
     translates = not checkpoint.only_denoises
     if not translates and (tests or with_ct2 or name.endswith(f"/{BASE}")):
         raise ModularError(
@@ -99,7 +100,7 @@ def publish(
     release = _prepare(name, checkpoint, found, catalog, shared=target if zoo else None)
     corpus = domain_corpus(checkpoint, data, encoding) if translates else None
     summary = summary or release.default_summary
-    with new_entry(target.folder, name, release.kind, summary, replace=force) as folder:
+    with new_version(target.folder, name, release.kind, summary) as folder:
         _write_weights(release, folder)
         description = _describe(release, summary, corpus)
         description |= {"credit": credit, "terms": terms, "scores": None, "probes": None}
@@ -114,6 +115,8 @@ def _load(
 ) -> tuple[Checkpoint, Backbone]:
     """Load the model and its backbone, and check that the entry's name suits them."""
     direction, _, domain = name.partition("/")
+    if (plain := split_version(name)[0]) != name:
+        raise ModularError(f"The zoo numbers the versions. Publish under the name {plain}.")
     if not is_entry_name(name) or domain == AUTO:
         raise ModularError(
             f"'{name}' cannot name a module. Use the form en-de/law: small letters, digits, - "
