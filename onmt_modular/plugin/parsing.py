@@ -14,7 +14,12 @@ from onmt_modular.errors import ModularError, did_you_mean, exit_on_error
 from onmt_modular.filtering.transforms import FILTERS
 from onmt_modular.formats.lines import read_lines
 from onmt_modular.formats.safe_yaml import load_yaml
-from onmt_modular.training.config import MISSPELLING_LIKENESS, check_launch_options, typed_options
+from onmt_modular.training.config import (
+    MISSPELLING_LIKENESS,
+    check_launch_options,
+    picks_backbone,
+    typed_options,
+)
 from onmt_modular.training.named_files import check_log_file
 from onmt_modular.training.option import Option
 from onmt_modular.training.option_table import (
@@ -59,7 +64,7 @@ def parse(parser: Any, stock: StockParse, namespace: Any) -> Parsed:
     _read_configs_once(parser)
     with _relaxed(parser):
         chosen, unknown = _chosen_and_unknown(stock, actions)
-        if _is_ours(chosen):
+        if _is_ours(chosen) or (is_training and picks_backbone(chosen)):
             chosen = _with_config_flags(parser, chosen, unknown)
             opt, _ = stock(namespace)
             if opt.log_file:  # stock opens it before we take over
@@ -143,7 +148,9 @@ def _parse_for_vocabulary(parser: Any, stock: StockParse, namespace: Any) -> Par
     _read_configs_once(parser)
     with _relaxed(parser):
         probe, _ = stock(argparse.Namespace())
-    if not probe.src_vocab and _config_keys(parser).keys() & {"backbone", *BERT_NAMES}:
+    keys = _config_keys(parser)
+    is_ours = keys.keys() & {"backbone", *BERT_NAMES} or keys.keys() >= {"src_lang", "tgt_lang"}
+    if is_ours and not probe.src_vocab:
         raise ModularError("This model brings its own vocabulary. Go straight to onmt_train.")
     return stock(namespace)
 

@@ -95,6 +95,11 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def picks_backbone(given: Mapping[str, Any]) -> bool:
+    """Return whether a config may leave its backbone to its languages, unlike a stock one."""
+    return bool(given.get("src_lang") and given.get("tgt_lang")) and "src_vocab" not in given
+
+
 def _refuse_without_model(given: Mapping[str, Any], others: Mapping[str, Any]) -> None:
     starts = ("backbone", "train_from", *BERT_NAMES)
     if any(map(given.get, starts)):
@@ -102,10 +107,11 @@ def _refuse_without_model(given: Mapping[str, Any], others: Mapping[str, Any]) -
     for name in others:
         if hint := did_you_mean(name, starts, MISSPELLING_LIKENESS):
             raise ModularError(f"`{name}` is not an option.{hint}")
-    raise ModularError(
-        "The config names no model: set `backbone`, `train_from` or the three BERTs. "
-        "OpenNMT-py's own models train with onmt_train."
-    )
+    if not picks_backbone({**given, **others}):
+        raise ModularError(
+            "The config names no model: set `backbone`, `train_from` or the three BERTs, or let "
+            "`src_lang` and `tgt_lang` pick one. OpenNMT-py's own models train with onmt_train."
+        )
 
 
 def _stock_options(others: Mapping[str, Any], section: DataSection) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class RunOptions:
     backbone: str | None = option(
         None,
         "Hub name, zoo name, folder or checkpoint of Enc and Dec, or random for new ones. "
-        "For a trained module: where its backbone is now.",
+        "Default: that of the pair's base. For a trained module: where its backbone is now.",
     )
     src_lang: str = option("", "The code of the source language.")
     tgt_lang: str = option("", "The code of the target language.")

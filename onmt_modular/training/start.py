@@ -26,7 +26,7 @@ from onmt_modular.weights.stored.checkpoint import Checkpoint
 from onmt_modular.weights.stored.sharing import without_folder
 from onmt_modular.weights.stored.whole_model import WholeModel
 from onmt_modular.weights.trans import initial_trans, trans_depth
-from onmt_modular.zoo.backbones import backbone_of, find_backbone
+from onmt_modular.zoo.backbones import backbone_of, default_backbone, find_backbone
 from onmt_modular.zoo.catalog import ZooCatalog
 
 logger = logging.getLogger("onmt")
@@ -150,7 +150,11 @@ def _fresh_backbone(chosen: Mapping[str, Any], task: Task, corpora: Sequence[Cor
         return Backbone(RANDOM, model=new_backbone(chosen, corpora, task.languages, seed))
     if "source_bert" in chosen:
         return Backbone(BERT, model=new_alignment_model(chosen, corpora, task.direction, seed))
-    return find_backbone(chosen["backbone"], ZooCatalog())
+    if chosen.get("backbone"):
+        return find_backbone(chosen["backbone"], ZooCatalog())
+    backbone = default_backbone(task.direction, ZooCatalog())
+    logger.info(f"No `backbone` is set, so {task.direction} trains on {backbone.reference.name}.")
+    return backbone
 
 
 def _options_for(
