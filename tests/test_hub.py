@@ -263,6 +263,7 @@ def test_any_pair_translates_with_no_set_up_and_then_offline(hub, opus, tmp_path
         options = ["-q", "float32", "--beam", 1, "--no-checks"]
         done = spawn("onmt_modular", "translate", "en-es/base", *options, input="know why\n")
         assert done.stderr.count(f"en-es/base is {OPUS} at revision {COMMIT[:7]}") == 1
+        assert "No files matched" not in done.stderr
         return done.stdout.splitlines()
 
     first = translate()

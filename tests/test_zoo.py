@@ -218,6 +218,8 @@ def test_a_teams_own_direction_gets_base_and_auto(backbones, toy_data, tmp_path)
     assert auto.route(lines) == ["en-fr/toy", "en-fr/base"]
     assert auto.translate(lines)[1] == auto.translate(lines, "en-fr/base")[1]
     assert find_backbone("en-fr/base", auto.catalog).reference.name == backbones["marian"]
+    publish("en-fr/base", "en-fr/base", tmp_path / "zoo", data=(toy_data / "test.src",) * 2)
+    assert len(Translator("en-fr/base", zoos=[tmp_path / "zoo"], fast=True).translate(lines)) == 2
 
 
 ROUTED = {

@@ -17,7 +17,13 @@ from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import DESCRIPTION, ZooEntry
 from onmt_modular.zoo.index import INDEX_FILE
 from onmt_modular.zoo.locations import LocalZoo
-from onmt_modular.zoo.models import find_entry, is_zoo_name, load_checkpoint, with_backbone
+from onmt_modular.zoo.models import (
+    find_entry,
+    is_zoo_name,
+    load_checkpoint,
+    missing_model,
+    with_backbone,
+)
 
 if TYPE_CHECKING:
     from onmt_modular.export.parity import ParityProbes
@@ -62,7 +68,7 @@ def composed_folder(
     elif Path(model).is_file():
         parent, key = cache.folder_for_checkpoints(), file_sha256(model)
     else:
-        raise ModularError(f"The model {model} does not exist, and is not a name like en-de/law.")
+        raise missing_model(model)
     # A backbone that the user names is part of the key, so that it gets checked.
     named = os.path.realpath(backbone) if backbone and os.path.exists(backbone) else backbone
     # CTranslate2 reads a shortlist even if it is not used, so `fast` gets a folder of its own.

@@ -1,6 +1,7 @@
 """Download models from the Hugging Face hub, repair its cache, and explain its errors."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,6 +64,7 @@ def download_snapshot(name: str, revision: str | None, patterns: list[str]) -> P
     """Download a model's files that match the patterns, and return their folder."""
     from huggingface_hub import errors, snapshot_download
 
+    logging.getLogger(snapshot_download.__module__).addFilter(_is_not_about_patterns)
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:  # the hub client's errors have no common base across its versions
@@ -71,6 +73,11 @@ def download_snapshot(name: str, revision: str | None, patterns: list[str]) -> P
         kinds = set(map(type, _causes(error)))  # not by subclass, since a gated one does exist
         kind = MissingModelError if errors.RepositoryNotFoundError in kinds else HubError
         raise kind(f"The model {shown} is not a folder here.", advice) from None
+
+
+def _is_not_about_patterns(record: logging.LogRecord) -> bool:
+    """Drop the client's warning that a model lacks one format of weights, since we try the next."""
+    return not record.getMessage().startswith("No files matched")
 
 
 def cached_snapshots(name: str) -> list[Path]:

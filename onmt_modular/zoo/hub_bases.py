@@ -16,7 +16,7 @@ from typing import Any
 
 from onmt_modular.errors import ModularError, require
 from onmt_modular.storage import atomic_write, cache_folder
-from onmt_modular.text.languages import Direction
+from onmt_modular.text.languages import Direction, base_language
 from onmt_modular.weights.hub import HubError, MissingModelError
 from onmt_modular.zoo.entry import DESCRIPTION, VERSION, ZooEntry
 from onmt_modular.zoo.index import EntryListing, ListedFile
@@ -80,6 +80,8 @@ def _download(name: str, in_zoos: Sequence[str]) -> bytes:
 
     direction = Direction(*name.partition("/")[0].split("-"))
     model = _OPUS_MT.format(direction.short_name)
+    if base_language(direction.source) == base_language(direction.target):
+        raise _no_base(name, "both its languages are the same.", in_zoos)
     require("torch", f"No zoo has {name}, and converting {model}")
     try:
         backbone = Backbone(model)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from onmt_modular.errors import ModularError
 from onmt_modular.storage import StrPath
 from onmt_modular.weights.stored.export_folder import ExportDescription, is_export
-from onmt_modular.zoo.catalog import ZooCatalog
+from onmt_modular.zoo.catalog import BASE, ZooCatalog
 from onmt_modular.zoo.entry import ZooEntry
 from onmt_modular.zoo.index import is_entry_name
 
@@ -32,6 +32,19 @@ def is_zoo_name(model: StrPath) -> bool:
 def find_entry(model: StrPath, catalog: ZooCatalog) -> ZooEntry | None:
     """Return the entry that the argument names, or None if it is a path."""
     return catalog.find(os.fspath(model)) if is_zoo_name(model) else None
+
+
+def missing_model(model: StrPath) -> ModularError:
+    """Return the error for an argument that is neither a path nor a zoo's name."""
+    plain, has_version, _ = os.fspath(model).partition("@")
+    hint = ""
+    if has_version and is_entry_name(plain):
+        hint = f" A version is a number, as in {plain}@1, and {plain} is the current one."
+    elif is_entry_name(base := f"{model}/{BASE}"):
+        hint = f" Did you mean '{base}'?"
+    return ModularError(
+        f"The model {model} does not exist, and is not a name like en-de/law.{hint}"
+    )
 
 
 def load_checkpoint(model: StrPath, catalog: ZooCatalog | None = None) -> "Checkpoint":

@@ -7,8 +7,10 @@ import click
 
 from onmt_modular.app.cli import options
 from onmt_modular.app.cli.pair_command import PairCommand
+from onmt_modular.errors import ModularError
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.entry import CARD, DESCRIPTION, ZooEntry
+from onmt_modular.zoo.index import split_version
 
 Zoos = tuple[str, ...]
 name_argument = click.argument("name")
@@ -29,13 +31,15 @@ def list_entries(prefix: str, zoos: Zoos) -> None:
 
     rows = []
     for name, entry in ZooCatalog(zoos).entries(refresh=True).items():
-        if not name.startswith(prefix.partition("@")[0]):
+        if not name.startswith(split_version(prefix)[0]):
             continue
         rows.append((name, *_facts(entry)))
         if entry.listing.others or entry.listing.version > 1:
             for each in entry.versions():
                 mark = " (current)" if each is entry else ""
                 rows.append((each.pinned_name + mark, *_facts(each)))
+    if not rows:
+        raise ModularError(f"No entry's name begins with {prefix}.")
     _show(tabulate(rows, ["name", "MB", "zoo", "published", "summary"], disable_numparse=True))
 
 
@@ -53,6 +57,8 @@ def _facts(entry: ZooEntry) -> tuple[object, ...]:
 def info(name: str, as_json: bool, zoos: Zoos) -> None:
     """Print an entry's card: backbone, data, terms, recipe and scores."""
     entry = ZooCatalog(zoos).find(name)
+    if entry.listing.others or name != split_version(name)[0]:  # a card does not hold its number
+        click.echo(f"This is {entry.pinned_name}.", err=True)
     file_name = DESCRIPTION if as_json or CARD not in entry.listing.files else CARD
     _show(entry.read(file_name).decode("utf-8", "replace"))
 

@@ -24,7 +24,7 @@ from onmt_modular.weights.reference import BackboneReference
 from onmt_modular.weights.stored.checkpoint import Checkpoint, is_checkpoint
 from onmt_modular.weights.stored.trans_file import pack_trans, unpack_trans
 from onmt_modular.zoo import entry as files
-from onmt_modular.zoo.backbones import backbone_of, find_published_backbone
+from onmt_modular.zoo.backbones import backbone_of, find_backbone, find_published_backbone
 from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
 from onmt_modular.zoo.editing import new_version
 from onmt_modular.zoo.index import INDEX_FILE, is_entry_name, split_version
@@ -124,8 +124,11 @@ def _load(
         )
     named = Direction(*direction.split("-"))
     if domain == BASE and not is_checkpoint(model):
-        found = Backbone(os.fspath(model))
-        return Checkpoint(TransModule(found.reference, named, {})), found
+        found = find_backbone(os.fspath(model), catalog)
+        listed = catalog.listed(found.reference.name)
+        if not (listed and listed.is_whole):
+            return Checkpoint(TransModule(found.reference, named, {})), found
+        model = listed.name
     checkpoint = load_checkpoint(model, catalog)
     module, whole = checkpoint.module, checkpoint.whole
     if domain == BASE and whole is None:
