@@ -1,6 +1,7 @@
 """Checks that compare a translation with its source, without a reference or a model."""
 
 from collections.abc import Iterable
+from functools import lru_cache, partial
 
 from onmt_modular.text.checks.completeness import check_completeness, length_deviation
 from onmt_modular.text.checks.negation import check_negation
@@ -18,7 +19,9 @@ class Checker:
 
     def __init__(self, direction: Direction) -> None:
         languages = base_language(direction.source), base_language(direction.target)
-        self._source_list, self._target_list = map(word_list, languages)
+        source_list, self._target_list = map(word_list, languages)
+        # A beam's hypotheses are checked one after another, against one source.
+        self._source = lru_cache(1)(partial(CheckedText, word_list=source_list))
         self._may_copy = languages[0] == languages[1]
 
     def problems(self, source: str, translation: str) -> list[Problem]:
@@ -44,7 +47,7 @@ class Checker:
         return length_deviation(*self._sides(source, translation))
 
     def _sides(self, source: str, translation: str) -> tuple[CheckedText, CheckedText]:
-        return CheckedText(source, self._source_list), CheckedText(translation, self._target_list)
+        return self._source(source), CheckedText(translation, self._target_list)
 
 
 def severity(problems: Iterable[Problem]) -> int:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from onmt_modular.text.checks.problem import CheckedText, Problem
@@ -20,6 +21,7 @@ _UNKNOWN_LANGUAGE_NOISE = 0.25  # in place of _NOISE, where the usual ratio is n
 
 _LONGEST_LOOP = 30  # words
 _LOOP_INSIDE_A_WORD = re.compile(r"([^\s\d]{1,8}?)\1{4}")
+_REMEMBERED_WORDS = 1 << 14  # That pattern is slow, and most words come again.
 _FEWEST_COPIED_WORDS, _COPIED_SHARE, _COPIED_RUN = 3, 0.6, 5
 
 
@@ -63,8 +65,8 @@ def _length(text: str) -> float:
 
 def _repeated_phrase(side: CheckedText) -> str:
     """Return a phrase that stands twice in a row, a word three times, or letters five."""
-    if letters := _LOOP_INSIDE_A_WORD.search(side.lower):
-        return letters[1]
+    if letters := next(filter(None, map(_repeated_letters, side.lower.split())), ""):
+        return letters
     words = side.lower.replace(",", " ").replace(".", " ").split()
     pairs = list(pairwise(words))
     if len(set(pairs)) == len(pairs):
@@ -77,6 +79,12 @@ def _repeated_phrase(side: CheckedText) -> str:
             if any(map(str.isalpha, phrase)):
                 return phrase
     return ""
+
+
+@lru_cache(_REMEMBERED_WORDS)
+def _repeated_letters(word: str) -> str:
+    found = _LOOP_INSIDE_A_WORD.search(word)
+    return found[1] if found else ""
 
 
 def _copied_text(source: CheckedText, translation: CheckedText) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from onmt_modular.text.checks.problem import CheckedText
+from onmt_modular.text.checks.problem import CheckedText, once_per_text
 
 _ROMAN = re.compile(r"\b(?=[IVX]{2}|[VX]\b)(X{0,3})(IX|IV|V?I{0,3})(e|th)?\b")
 _ROMAN_ONES = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
@@ -20,14 +20,21 @@ def spelt_numbers(side: CheckedText, bare_roman: bool = True) -> Iterator[float]
     for tens, ones, ending in _ROMAN.findall(side.text):
         if bare_roman or ending:
             yield 10 * len(tens) + _ROMAN_ONES.index(ones)
+    yield from _in_words(side)
+
+
+@once_per_text
+def _in_words(side: CheckedText) -> list[float]:
     if (listed := side.word_list) is None:
-        return
+        return []
+    values: list[float] = []
     word, phrase = _patterns(tuple(listed.numbers), listed.articles, listed.writes_compounds)
     for found in phrase.findall(side.lower):
         if found not in listed.articles:
-            yield from _values([listed.numbers[each] for each in word.findall(found)])
+            values += _values([listed.numbers[each] for each in word.findall(found)])
     for meanings in (listed.months, listed.fractions):
-        yield from (meanings[each] for each in side.words if each in meanings)
+        values += [meanings[each] for each in side.words if each in meanings]
+    return values
 
 
 def _values(parts: list[int]) -> Iterator[int]:
@@ -55,7 +62,8 @@ def _patterns(
     word = f"(?:{'|'.join(sorted(words, key=len, reverse=True))})"
     if not writes_compounds:
         word += r"\b"
-    start = rf"\b(?!(?:{'|'.join(articles)})\b)"
+    first_letters = "".join({each[0] for each in words})  # These rule out most words quickly.
+    start = rf"\b(?=[{first_letters}])(?!(?:{'|'.join(articles)})\b)"
     phrase = rf"{start}{word}(?:(?:e|en)?[ -]?(?:(?:und|and|et)[ -]?)?{word}){{0,8}}"
     return re.compile(word), re.compile(phrase)
 

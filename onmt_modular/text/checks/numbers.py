@@ -3,14 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache, partial
+from functools import partial
 from itertools import product
 
 from onmt_modular.text.checks.dates import check_dates
 from onmt_modular.text.checks.number_order import Pair, check_limits, check_order
 from onmt_modular.text.checks.number_words import has_article, has_han_numerals, spelt_numbers
 from onmt_modular.text.checks.problem import CheckedText, Problem
-from onmt_modular.text.checks.quantities import Quantity, has_digits, quantities
+from onmt_modular.text.checks.quantities import Quantity, has_digits, has_spaced_group, quantities
 from onmt_modular.text.checks.units import mentions, unit_name
 
 # A language without a word list may spell out numbers up to this one, or write a month for them.
@@ -46,14 +46,17 @@ def _in_best_reading(
 ) -> tuple[list[Problem], list[Pair]]:
     """`1 500` may be one number or two, so a translation passes if it does in any reading."""
     by_reading = []
-    for source_groups, translation_groups in product((True, False), repeat=2):
-        wanted = quantities(source, source_groups)
-        found = quantities(translation, translation_groups, is_source=False)
+    for wanted, found in product(_readings(source), _readings(translation, is_source=False)):
         problems, pairs = _compare(source, translation, wanted, found)
         if not problems:
             return [], pairs
         by_reading.append(problems)
     return by_reading[0], []
+
+
+def _readings(side: CheckedText, is_source: bool = True) -> list[list[Quantity]]:
+    ways = (True, False) if has_spaced_group(side) else (False,)
+    return [quantities(side, spaces_group, is_source) for spaces_group in ways]
 
 
 def _compare(
@@ -66,14 +69,11 @@ def _compare(
         wanted, found = _match(wanted, found, _loose_keys(source, translation), pairs)
     if wanted or found:
         # "Titel II" for "Chapter 2" is more often another reference than another spelling.
-        wanted = _not_spelt(
-            wanted, _only_spelt_in(translation, source, bare_roman=False), translation
-        )
-        found = _not_spelt(found, _only_spelt_in(source, translation, bare_roman=True), source)
+        wanted = _not_spelt(wanted, source, translation, bare_roman=False)
+        found = _not_spelt(found, translation, source, bare_roman=True)
     if wanted or found:
         return [_number_problem(wanted, found)], pairs
-    is_mentioned = cache(partial(mentions, translation))
-    may_lose = is_mentioned if translation.word_list else lambda unit: True
+    may_lose = partial(mentions, translation) if translation.word_list else lambda unit: True
     return [problem for pair in pairs for problem in _unit_problem(*pair, may_lose)][:1], pairs
 
 
@@ -147,11 +147,12 @@ def _match(
 
 
 def _not_spelt(
-    numbers: list[Quantity], implied: Counter[float], other: CheckedText
+    numbers: list[Quantity], side: CheckedText, other: CheckedText, bare_roman: bool
 ) -> list[Quantity]:
     """Return the numbers that the other side does not have in another form than digits."""
-    if has_han_numerals(other):
+    if not numbers or has_han_numerals(other):
         return []
+    implied = _only_spelt_in(other, side, bare_roman)
     may_mean_one = has_article(other)
     says_minus = "minus" in other.words or "moins" in other.words
     remaining = []

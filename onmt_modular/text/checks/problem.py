@@ -1,10 +1,14 @@
 """What a check finds, and the text that it looks at."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 from onmt_modular.text.word_lists import WordList
+
+Found = TypeVar("Found")
 
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -41,6 +45,7 @@ class CheckedText:
 
     def __init__(self, text: str, word_list: WordList | None) -> None:
         self.text, self.lower, self.word_list = text, text.lower(), word_list
+        self.remembered: dict[object, Any] = {}
 
     @cached_property
     def words(self) -> list[str]:
@@ -50,3 +55,20 @@ class CheckedText:
     @cached_property
     def written_words(self) -> list[str]:
         return _WORD.findall(self.text)
+
+
+def once_per_text(read: Callable[..., Found]) -> Callable[..., Found]:
+    """Keep a function's result with the text that is its first argument. Do not change that result.
+
+    Several checks ask for the same facts, and each hypothesis of a beam has the same source.
+    """
+
+    @wraps(read)
+    def remembering(side: CheckedText, *arguments: object) -> Found:
+        key = read, arguments
+        if key not in side.remembered:
+            side.remembered[key] = read(side, *arguments)
+        found: Found = side.remembered[key]
+        return found
+
+    return remembering

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from onmt_modular.text.checks.problem import CheckedText
+from onmt_modular.text.checks.problem import CheckedText, once_per_text
 from onmt_modular.text.checks.units import unit_of
 from onmt_modular.text.word_lists import WordList
 
@@ -21,8 +21,13 @@ _DIGITS = r"""
     | (?!(?<=m)[23]\b)\d++                                                 # not that of m2
 """
 _SPACES = " \u00a0\u202f\u2009"
-_NUMBER = re.compile(_DIGITS.format(spaces=_SPACES), re.VERBOSE)
-_NUMBER_WITHOUT_SPACES = re.compile(_DIGITS.format(spaces=""), re.VERBOSE)
+# The lookahead spares trying each branch at each letter.
+_NUMBER, _NUMBER_WITHOUT_SPACES = (
+    re.compile(rf"(?=[\d.])(?:{_DIGITS.format(spaces=spaces)})", re.VERBOSE)
+    for spaces in (_SPACES, "")
+)
+_SPACED_GROUP = re.compile(rf"\d[{_SPACES}]\d{{3}}")
+_ANY_DIGIT = re.compile(r"[\d½¼¾⅓-⅞]")
 _FOLLOWING_WORDS = re.compile(
     r"[\s-]?(?P<word>[^\W\d_²³]++(?!['’]\w\w)|[%‰€$£¥]|°\s?[CF])?\.?"
     r"(?:\ ?/\ ?(?P<per>[^\W\d_]+)|[\s-](?:de\ |d['’])?(?P<next>[^\W\d_]+|[€$£¥]))?"
@@ -42,6 +47,7 @@ _PLAIN_DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉⁄", "0123456789/"
     ord(fraction): " " + unicodedata.normalize("NFKC", fraction).replace("⁄", "/")
     for fraction in "½¼¾⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 }
+_NOT_PLAIN = re.compile(f"[{''.join(map(chr, _PLAIN_DIGITS))}]")
 _LONGEST_AMOUNT = 15  # digits that a float holds
 _STEM = 5  # letters
 
@@ -66,7 +72,7 @@ class Quantity:
 
 
 def has_digits(side: CheckedText) -> bool:
-    return re.search(r"[\d½¼¾⅓-⅞]", side.text) is not None
+    return _ANY_DIGIT.search(side.text) is not None
 
 
 def quantities(
@@ -76,11 +82,28 @@ def quantities(
 
     A source is read by its language's convention, and a translation by either.
     """
-    text = side.text
-    if not text.isascii():
-        text = " ".join(text.translate(_PLAIN_DIGITS).split())
-    pattern = _NUMBER if spaces_group else _NUMBER_WITHOUT_SPACES
     decimal_marks = side.word_list.decimal_mark if side.word_list and is_source else ".,"
+    return _read(side, spaces_group and has_spaced_group(side), decimal_marks)
+
+
+@once_per_text
+def has_spaced_group(side: CheckedText) -> bool:
+    """Whether a text may have a number such as `1 500`, and so two readings."""
+    return _SPACED_GROUP.search(_with_plain_digits(side)) is not None
+
+
+@once_per_text
+def _with_plain_digits(side: CheckedText) -> str:
+    text = side.text
+    if text.isascii():
+        return text
+    return " ".join((text.translate(_PLAIN_DIGITS) if _NOT_PLAIN.search(text) else text).split())
+
+
+@once_per_text
+def _read(side: CheckedText, spaces_group: bool, decimal_marks: str) -> list[Quantity]:
+    text = _with_plain_digits(side)
+    pattern = _NUMBER if spaces_group else _NUMBER_WITHOUT_SPACES
     read, done = [], 0
     for found in pattern.finditer(text):
         read.append(_quantity(found, text[done : found.start()], side.word_list, decimal_marks))

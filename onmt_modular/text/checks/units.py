@@ -1,6 +1,6 @@
 """The units of measure and currencies that a text names."""
 
-from onmt_modular.text.checks.problem import CheckedText
+from onmt_modular.text.checks.problem import CheckedText, once_per_text
 from onmt_modular.text.word_lists import WordList
 
 # Symbols mean the same in every language, and are units only after a number.
@@ -53,6 +53,7 @@ def unit_name(unit: str) -> str:
     return unit.rpartition(".")[2]
 
 
+@once_per_text
 def mentions(side: CheckedText, unit: str) -> bool:
     """Whether a unit stands anywhere in a text. A long name may be part of a compound."""
     words = side.word_list.units if side.word_list else {}

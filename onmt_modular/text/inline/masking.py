@@ -20,7 +20,7 @@ PLACEHOLDER = re.compile("X([0-9]{1,6})(?![0-9])")
 Finder = Callable[[str], Iterable[tuple[int, int, str]]]
 
 _WORD_OR_SYMBOL = re.compile(r"\w+|\S")
-_SPACES = re.compile(r"\s+")
+_SPACES = re.compile(r"\s{2,}|[^\S ]")  # all white space that is not one plain space already
 # A tokenizer may rewrite these harmlessly, as with "…" to "...". It may not turn 10⁶ into 106.
 _HARMLESS_REWRITES = ("<compat>", "<wide>", "<narrow>", "<noBreak>")
 

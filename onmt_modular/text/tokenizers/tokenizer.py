@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from onmt_modular.text.tokenizers.punctuation import PunctuationNormalizer, plain_forms
@@ -155,8 +156,9 @@ class Tokenizer:
 
     def text(self, pieces: Sequence[str]) -> str:
         """Detokenize target pieces, writing `UNKNOWN_MARK` for each unknown token."""
-        marked = (UNKNOWN_MARK if piece == self.settings.unknown else piece for piece in pieces)
-        written = [piece for piece in marked if not self._control.fullmatch(piece)]
+        if (unknown := self.settings.unknown) in pieces:
+            pieces = [UNKNOWN_MARK if piece == unknown else piece for piece in pieces]
+        written = list(filterfalse(self._control.fullmatch, pieces))
         return " ".join(self.target.segmenter.join(written).split())
 
 
