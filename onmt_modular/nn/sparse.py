@@ -15,7 +15,7 @@ from torch import Tensor
 from onmt_modular.nn.dropout import dropout_mask
 from onmt_modular.nn.kernels import sparse_products
 from onmt_modular.nn.kernels.simd import LANES, as_array
-from onmt_modular.nn.kernels.sparse_products import BITS_PER_WORD, Columns, Starts
+from onmt_modular.nn.kernels.sparse_products import Columns, Starts
 from onmt_modular.nn.kernels.threads import row_blocks, run_on_threads
 from onmt_modular.nn.parts import Linear
 
@@ -65,13 +65,13 @@ class _Pattern:
 def _positive_entries(matrix: Tensor) -> tuple[_Pattern, Tensor]:
     """Return their pattern, and their values in float32."""
     (rows, units), dense = matrix.shape, as_array(matrix)
-    bits = np.empty((rows, -(-units // BITS_PER_WORD)), np.uint64)
-    starts = np.zeros(rows + 1, np.int64)
-    run_on_threads(sparse_products.mark_positive, row_blocks(rows), dense, bits, starts[1:])
+    starts, blocks = np.zeros(rows + 1, np.int64), row_blocks(rows)
+    found = np.empty(dense.shape, np.int32), np.empty_like(dense)
+    run_on_threads(sparse_products.find_positive, blocks, dense, starts[1:], *found)
     starts = starts.cumsum()
     columns, values = np.empty(starts[-1], np.int32), matrix.new_empty(int(starts[-1]))
-    arrays = (dense, bits, starts, columns, as_array(values))
-    run_on_threads(sparse_products.gather_marked, row_blocks(rows), *arrays)
+    for by_row, joined in zip(found, (columns, as_array(values)), strict=True):
+        run_on_threads(sparse_products.join_rows, blocks, starts, by_row, joined)
     return _Pattern(starts, columns, units), values.float()
 
 

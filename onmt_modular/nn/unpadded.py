@@ -50,7 +50,6 @@ class UnpaddedAttention:
             bool(bias[0, keys.longest - 1].isneginf()),
             float(architecture.attention_scale),
         )
-        self.items = len(queries.lengths) * architecture.heads
         self.inner = architecture.heads * architecture.head_width
         self.queries, self.keys = queries, keys
 
@@ -63,6 +62,12 @@ class UnpaddedAttention:
             dropout = Dropout(mask.numpy(), starts.numpy())
         result: Tensor = _Attend.apply(queries, memory, self, dropout)
         return result
+
+    def run(self, kernel: Callable[..., None], dropout: Dropout, *tensors: Tensor) -> None:
+        # Neighbouring heads lie together in memory, so a thread takes as many as it can.
+        splits = min(torch.get_num_threads(), len(self.sentences.bias))
+        items = len(self.queries.lengths) * splits
+        run_on_threads(kernel, items, splits, self.sentences, dropout, *map(as_array, tensors))
 
 
 class _Attend(torch.autograd.Function):
@@ -77,10 +82,8 @@ class _Attend(torch.autograd.Function):
         context.attention, context.dropout = attention, dropout
         context.save_for_backward(queries, memory)
         mixed = attention.queries.new_rows(attention.inner, queries.dtype)
-        arrays = map(as_array, (queries, queries if memory is None else memory, mixed))
-        run_on_threads(
-            packed_attention.forward, attention.items, attention.sentences, dropout, *arrays
-        )
+        memory = queries if memory is None else memory
+        attention.run(packed_attention.forward, dropout, queries, memory, mixed)
         return mixed
 
     @staticmethod
@@ -92,11 +95,5 @@ class _Attend(torch.autograd.Function):
         if memory is not None:
             of_memory = attention.keys.new_rows(memory.shape[1], memory.dtype)
             tensors = (queries, memory, gradients[0], of_queries, of_memory)
-        run_on_threads(
-            packed_attention.backward,
-            attention.items,
-            attention.sentences,
-            context.dropout,
-            *map(as_array, tensors),
-        )
+        attention.run(packed_attention.backward, context.dropout, *tensors)
         return of_queries, of_memory, None, None

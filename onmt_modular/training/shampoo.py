@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from onmt_modular.nn.prepacked import prepacked_product
+
 # The size of an entry of the step, relative to the rate; about what Adam's is.
 _STEP_SIZE = 0.22
 # Directions with less than this share of the momentum's energy are not raised in full.
@@ -75,17 +77,23 @@ class Shampoo:
         """Return M (M'M)^(-1/2) for a tall matrix M, and (MM')^(-1/2) M for a wide one."""
         tall = matrix.shape[0] >= matrix.shape[1]
         if state["count"] < _FIRST_STEPS or state["count"] % self._refresh_every == 0:
-            covariance = matrix.T @ matrix if tall else matrix @ matrix.T
+            covariance = _times_own_transpose(matrix.T if tall else matrix)
             covariance /= covariance.trace() + _TINY
             state["covariance"] = state.get("covariance", covariance).lerp(
                 covariance, _COVARIANCE_UPDATE
             )
             eigenvalues, eigenvectors = torch.linalg.eigh(state["covariance"])
-            gains = (eigenvalues.clamp_min(0) + _NOISE_FLOOR).rsqrt()
-            state["whitening"] = (eigenvectors * gains) @ eigenvectors.T
+            roots = (eigenvalues.clamp_min(0) + _NOISE_FLOOR).pow(-0.25)
+            state["whitening"] = _times_own_transpose(eigenvectors * roots)
         matrix, whitening = matrix.to(self._dtype), state["whitening"].to(self._dtype)
         result: Tensor = (matrix @ whitening if tall else whitening @ matrix).float()
         return result
+
+
+def _times_own_transpose(matrix: Tensor) -> Tensor:
+    """Return MM' in float32. On AMD's CPUs with AVX-512, torch's own product is half as fast."""
+    matrix = matrix.contiguous()
+    return prepacked_product(matrix, None, "fp32")(matrix)
 
 
 def _adam_step(parameter: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:

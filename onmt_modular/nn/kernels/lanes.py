@@ -27,11 +27,6 @@ def positive_lanes(typing: Any, values: Any) -> Any:
 
 
 @intrinsic
-def bit_count(typing: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, _, given: builder.ctpop(given[0])
-
-
-@intrinsic
 def lowest_bit(typing: Any, word: Any) -> Any:
     """Return the index of the lowest bit that is set."""
 

@@ -1,8 +1,8 @@
 """Attention over sentences that are packed as rows, with no padding, and its gradient.
 
-A thread takes one head of one sentence, and 16 of its queries at a time. Their scores are kept as
-[keys, 16], so that each lane of a vector is one query and the softmax never crosses lanes. The
-backward pass computes the weights again. All sums are in float32.
+An item is one of so many `splits` of a sentence's heads. A head takes 16 queries at a time. Their
+scores are kept as [keys, 16], so that each lane of a vector is one query and the softmax never
+crosses lanes. The backward pass computes the weights again. All sums are in float32.
 
 `memory` ends in the columns of the keys and then of the values. For self-attention it is the same
 array as `queries`, which come first.
@@ -52,40 +52,43 @@ class Dropout(NamedTuple):
 @kernel
 def forward(
     team: Team,
+    splits: int,
     sentences: Sentences,
     dropout: Dropout,
     queries: Rows,
     memory: Rows,
     mixed: Rows,
 ) -> None:
-    """Write the attention's result into `mixed`. There is an item for each sentence and head."""
+    """Write the attention's result into `mixed`."""
     heads, inner = len(sentences.bias), mixed.shape[1]
-    width, most = inner // heads, sentences.longest + LANES
+    width, most, lanes = inner // heads, sentences.longest + LANES, np.intp(LANES)
     keys, values = aligned_zeros(most, width), aligned_zeros(most, width)
-    tile, turned = aligned_zeros(LANES, width), aligned_zeros(width, LANES)
-    weights = aligned_zeros(most, LANES)
+    tile, turned = aligned_zeros(lanes, width), aligned_zeros(width, lanes)
+    weights = aligned_zeros(most, lanes)
     for item in shared_items(team):
-        sentence, head = item // heads, item % heads
+        sentence, split = item // splits, item % splits
         first_key, key_count = _span(sentences.key_starts, sentence)
         first_query, query_count = _span(sentences.query_starts, sentence)
-        column, value_column = head * width, memory.shape[1] - inner + head * width
-        _read(memory, first_key, key_count, value_column - inner, keys)
-        _read(memory, first_key, key_count, value_column, values)
-        for position in range(0, query_count, LANES):
-            row, count = first_query + position, min(LANES, query_count - position)
-            seen = min(key_count, position + LANES) if sentences.causal else key_count
-            _read(queries, row, count, column, tile)
-            transpose(tile, turned)
-            multiply(keys, turned, weights, seen, np.bool_(False))
-            _softmax(weights, seen, sentences, head, position)
-            _drop(weights, seen, dropout, first_key, head, position)
-            multiply_transposed(weights, values, tile, seen)
-            _write(tile, mixed, row, count, column)
+        for head in range(heads * split // splits, heads * (split + 1) // splits):
+            column, value_column = head * width, memory.shape[1] - inner + head * width
+            _read(memory, first_key, key_count, value_column - inner, keys)
+            _read(memory, first_key, key_count, value_column, values)
+            for position in range(0, query_count, LANES):
+                row, count = first_query + position, min(LANES, query_count - position)
+                seen = min(key_count, position + LANES) if sentences.causal else key_count
+                _read(queries, row, count, column, tile)
+                transpose(tile, turned)
+                multiply(keys, turned, weights, seen, np.bool_(False))
+                _softmax(weights, seen, sentences, head, position)
+                _drop(weights, seen, dropout, first_key, head, position)
+                multiply_transposed(weights, values, tile, seen)
+                _write(tile, mixed, row, count, column)
 
 
 @kernel
 def backward(
     team: Team,
+    splits: int,
     sentences: Sentences,
     dropout: Dropout,
     queries: Rows,
@@ -96,43 +99,44 @@ def backward(
 ) -> None:
     """Write the gradients of the queries and of the memory, given that of the result."""
     heads, inner = len(sentences.bias), mixed_gradient.shape[1]
-    width, most = inner // heads, sentences.longest + LANES
+    width, most, lanes = inner // heads, sentences.longest + LANES, np.intp(LANES)
     keys, values = aligned_zeros(most, width), aligned_zeros(most, width)
     key_sums, value_sums = aligned_zeros(most, width), aligned_zeros(most, width)
-    tile, gradient_tile = aligned_zeros(LANES, width), aligned_zeros(LANES, width)
-    turned = aligned_zeros(width, LANES)
-    weights, gradients = aligned_zeros(most, LANES), aligned_zeros(most, LANES)
+    tile, gradient_tile = aligned_zeros(lanes, width), aligned_zeros(lanes, width)
+    turned = aligned_zeros(width, lanes)
+    weights, gradients = aligned_zeros(most, lanes), aligned_zeros(most, lanes)
     for item in shared_items(team):
-        sentence, head = item // heads, item % heads
+        sentence, split = item // splits, item % splits
         first_key, key_count = _span(sentences.key_starts, sentence)
         first_query, query_count = _span(sentences.query_starts, sentence)
-        column, value_column = head * width, memory.shape[1] - inner + head * width
-        _read(memory, first_key, key_count, value_column - inner, keys)
-        _read(memory, first_key, key_count, value_column, values)
-        for at in range(0, key_count * width, LANES):
-            store(key_sums, at, broadcast(0))
-            store(value_sums, at, broadcast(0))
-        for position in range(0, query_count, LANES):
-            row, count = first_query + position, min(LANES, query_count - position)
-            seen = min(key_count, position + LANES) if sentences.causal else key_count
-            _read(queries, row, count, column, tile)
-            transpose(tile, turned)
-            multiply(keys, turned, weights, seen, np.bool_(False))
-            _softmax(weights, seen, sentences, head, position)
+        for head in range(heads * split // splits, heads * (split + 1) // splits):
+            column, value_column = head * width, memory.shape[1] - inner + head * width
+            _read(memory, first_key, key_count, value_column - inner, keys)
+            _read(memory, first_key, key_count, value_column, values)
+            for at in range(0, key_count * width, LANES):
+                store(key_sums, at, broadcast(0))
+                store(value_sums, at, broadcast(0))
+            for position in range(0, query_count, LANES):
+                row, count = first_query + position, min(LANES, query_count - position)
+                seen = min(key_count, position + LANES) if sentences.causal else key_count
+                _read(queries, row, count, column, tile)
+                transpose(tile, turned)
+                multiply(keys, turned, weights, seen, np.bool_(False))
+                _softmax(weights, seen, sentences, head, position)
 
-            _read(mixed_gradient, row, count, column, gradient_tile)
-            transpose(gradient_tile, turned)
-            multiply(values, turned, gradients, seen, np.bool_(False))
-            _drop(gradients, seen, dropout, first_key, head, position)
-            _softmax_backward(weights, gradients, seen, sentences.scale)
-            _drop(weights, seen, dropout, first_key, head, position)
+                _read(mixed_gradient, row, count, column, gradient_tile)
+                transpose(gradient_tile, turned)
+                multiply(values, turned, gradients, seen, np.bool_(False))
+                _drop(gradients, seen, dropout, first_key, head, position)
+                _softmax_backward(weights, gradients, seen, sentences.scale)
+                _drop(weights, seen, dropout, first_key, head, position)
 
-            multiply(weights, gradient_tile, value_sums, seen, np.bool_(True))
-            multiply(gradients, tile, key_sums, seen, np.bool_(True))
-            multiply_transposed(gradients, keys, tile, seen)
-            _write(tile, query_gradient, row, count, column)
-        _write(key_sums, memory_gradient, first_key, key_count, value_column - inner)
-        _write(value_sums, memory_gradient, first_key, key_count, value_column)
+                multiply(weights, gradient_tile, value_sums, seen, np.bool_(True))
+                multiply(gradients, tile, key_sums, seen, np.bool_(True))
+                multiply_transposed(gradients, keys, tile, seen)
+                _write(tile, query_gradient, row, count, column)
+            _write(key_sums, memory_gradient, first_key, key_count, value_column - inner)
+            _write(value_sums, memory_gradient, first_key, key_count, value_column)
 
 
 @inlined
@@ -148,6 +152,7 @@ def _read(rows: Rows, first: int, count: int, column: int, head: Floats) -> None
         start = (first + row) * rows.shape[1] + column
         for at in range(0, width, LANES):
             store(head, row * width + at, load(rows, start + at))
+            simd.prefetch(rows, start + width + at)  # the next head
     for at in range(count * width, LANES * width, LANES):
         store(head, at, broadcast(0))
 
@@ -159,6 +164,7 @@ def _write(head: Floats, rows: Rows, first: int, count: int, column: int) -> Non
         start = (first + row) * rows.shape[1] + column
         for at in range(0, width, LANES):
             store(rows, start + at, load(head, row * width + at))
+            simd.prefetch(rows, start + width + at)
 
 
 @kernel

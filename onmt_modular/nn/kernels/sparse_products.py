@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onmt_modular.nn.kernels.lanes import bit_count, lowest_bit, positive_lanes
+from onmt_modular.nn.kernels.lanes import lowest_bit, positive_lanes
 from onmt_modular.nn.kernels.simd import LANES, broadcast, kernel, lane_sum, load, store
 from onmt_modular.nn.kernels.threads import Team, rows_of_block, shared_items
 
@@ -18,49 +18,41 @@ Dense = NDArray[Any]
 Starts = NDArray[np.int64]
 Columns = NDArray[np.int32]
 
-BITS_PER_WORD = 64
+_BITS_PER_WORD = 64
 _TOGETHER = 4  # dense rows that are read at once, which hides the wait for each
 
 
 @kernel
-def mark_positive(team: Team, dense: Dense, bits: NDArray[np.uint64], counts: Starts) -> None:
-    """Set a bit for each positive entry, and count those of each row."""
+def find_positive(
+    team: Team, dense: Dense, counts: Starts, columns: Columns, values: Dense
+) -> None:
+    """Write each row's positive entries at the start of that row of `columns` and `values`."""
     width = dense.shape[1]
     for block in shared_items(team):
         for row in rows_of_block(block, len(dense)):
             count = 0
-            for first in range(0, width, BITS_PER_WORD):
+            for first in range(0, width, _BITS_PER_WORD):
                 word = np.uint64(0)
-                for lane in range(0, BITS_PER_WORD, LANES):
+                for lane in range(0, _BITS_PER_WORD, LANES):
                     if first + lane < width:
-                        values = load(dense, row * width + first + lane)
-                        word |= positive_lanes(values) << np.uint64(lane)
-                bits[row, first // BITS_PER_WORD] = word
-                count += bit_count(word)
+                        word |= positive_lanes(
+                            load(dense, row * width + first + lane)
+                        ) << np.uint64(lane)
+                while word:
+                    column = first + lowest_bit(word)
+                    columns[row, count], values[row, count] = column, dense[row, column]
+                    word &= word - np.uint64(1)
+                    count += 1
             counts[row] = count
 
 
 @kernel
-def gather_marked(
-    team: Team,
-    dense: Dense,
-    bits: NDArray[np.uint64],
-    starts: Starts,
-    columns: Columns,
-    values: Dense,
-) -> None:
-    """Write the columns and the values of the marked entries."""
+def join_rows(team: Team, starts: Starts, rows: NDArray[Any], joined: NDArray[Any]) -> None:
+    """Lay the beginnings of the rows end to end."""
     for block in shared_items(team):
-        for row in rows_of_block(block, len(dense)):
-            at = starts[row]
-            for index in range(bits.shape[1]):
-                word = bits[row, index]
-                while word:
-                    columns[at] = index * BITS_PER_WORD + lowest_bit(word)
-                    word &= word - np.uint64(1)
-                    at += 1
-            for at in range(starts[row], starts[row + 1]):
-                values[at] = dense[row, columns[at]]
+        for row in rows_of_block(block, len(rows)):
+            for index in range(starts[row + 1] - starts[row]):
+                joined[starts[row] + index] = rows[row, index]
 
 
 @kernel

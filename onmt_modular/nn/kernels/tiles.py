@@ -30,13 +30,13 @@ def aligned_zeros(rows: int, columns: int) -> Floats:
 @inlined
 def multiply(left: Floats, right: Floats, result: Floats, rows: int, adds: bool) -> None:
     """Store left[:rows] @ right in the result, or add it. `rows` is rounded up to whole tiles."""
-    _multiply(left, left.shape[1], 1, right, result, rows, len(right), adds)
+    _multiply(left, left.shape[1], np.intp(1), right, result, rows, len(right), adds)
 
 
 @inlined
 def multiply_transposed(left: Floats, right: Floats, result: Floats, depth: int) -> None:
     """Store left[:depth].T @ right[:depth] in the result."""
-    _multiply(left, 1, left.shape[1], right, result, len(result), depth, np.bool_(False))
+    _multiply(left, np.intp(1), left.shape[1], right, result, len(result), depth, np.bool_(False))
 
 
 @kernel
