@@ -177,6 +177,15 @@ def test_resumed_pretraining_reaches_the_weights_of_an_unbroken_run(two_language
     assert "`heads: 4` cannot apply" in refusal("onmt_train", "-config", changed)
 
 
+def test_a_resumed_run_repeats_the_bits_of_the_attention_kernel(toy_data, tmp_path):
+    # The kernel takes heads whose width is a multiple of 16.
+    options = {"heads": 3, "attention_dropout": 0.1, "save_checkpoint_steps": 3}
+    whole = train(tmp_path / "whole", "random", toy_data, 6, **options)
+    halfway = str(whole.with_name("model_step_3.pt"))
+    resumed = train(tmp_path / "resumed", "random", toy_data, 6, train_from=halfway, **options)
+    assert largest_difference(whole, resumed) == 0 < largest_difference(whole, halfway)
+
+
 def test_two_nodes_pretrain_as_one_with_the_same_global_batch(two_languages, tmp_path):
     options = monolingual(two_languages) | {"optim": "sgd", "learning_rate": 0.2, "dropout": 0}
     alone = train(tmp_path / "alone", "random", two_languages, accum_count=[2], **options)
