@@ -63,7 +63,10 @@ def assert_modules_are_their_berts(whole, names, depth):
     )
     wanted = their_bert(names["source_bert"], num_hidden_layers=depth).bert(**ids)[0][0]
     torch.testing.assert_close(
-        model.encode([source], layout)[: len(source)], wanted, atol=1e-4, rtol=0
+        model.without_trans(model.encode([source], layout))[: len(source)],
+        wanted,
+        atol=1e-4,
+        rtol=0,
     )
 
     layout = model.layout([target])
@@ -124,8 +127,9 @@ def test_no_position_sees_a_later_one_and_the_cache_changes_nothing(berts):
     )
     torch.testing.assert_close(full[:3], changed[:3])
     assert not torch.allclose(full[3], changed[3], atol=1e-3)
-    encoded = model.encode([source], model.layout([source]))[None, : len(source)]
-    context = model.start_decoding(encoded, torch.tensor([len(source)]))
+    encoded = model.without_trans(model.encode([source], model.layout([source])))
+    context = model.new_cache()
+    context.add(encoded, [len(source)])
     steps = [model.output(model.decode_step(torch.tensor([id]), context)) for id in target[:-1]]
     torch.testing.assert_close(torch.cat(steps), full, atol=1e-4, rtol=0)
 

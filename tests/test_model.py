@@ -87,7 +87,7 @@ def test_a_model_without_its_module_is_the_backbone_and_shares_its_weights(backb
     weights, tokenizer = load(backbones[family])
     examples = random_examples(tokenizer, LENGTHS)
     model = ModularModel(weights, random_trans(weights)).eval()
-    before, bare = model.logits(examples), model.without_module()
+    before, bare = model.logits(examples), model.with_module({})
     wanted = ModularModel(weights, {}).eval().logits(examples)
     torch.testing.assert_close(bare.logits(examples), wanted, atol=1e-4, rtol=0)
     torch.testing.assert_close(model.logits(examples), before, atol=0, rtol=0)
@@ -224,15 +224,15 @@ def test_hypotheses_that_branch_and_end_at_random_each_see_their_own_past(backbo
     model, chance = ModularModel(weights, {}).eval(), random.Random(0)
     sources = [source for source, _ in random_examples(tokenizer, [(9, 1), (8, 1), (7, 1)])]
     layout = model.layout(sources)
-    states = layout.padded(model.transfer(model.encode(sources, layout), layout))[0]
-    context = model.start_decoding(states, torch.tensor(layout.lengths))
+    context = model.new_cache()
+    context.add(model.transfer(model.encode(sources, layout), layout), layout.lengths)
     hypotheses = [(source, []) for source in sources]
     for step in range(40):
         parents = []
         for source in sources[: 3 - step // 15]:
             own = [at for at, (each, _) in enumerate(hypotheses) if each is source]
             parents += chance.choices(own, k=chance.randint(1, 4))
-        context.select(lambda rows, parents=parents: rows[parents])
+        context.select(torch.as_tensor(parents))
         hypotheses = [hypotheses[at] for at in parents]
         hypotheses = [(source, [*ids, chance.randrange(3, 150)]) for source, ids in hypotheses]
         last = torch.tensor([ids[-1] for _, ids in hypotheses])
@@ -250,14 +250,14 @@ def test_cached_decoding_is_full_decoding(backbones, family):
     examples = random_examples(tokenizer, [(9, 6), (5, 6), (2, 6)])
     sources, expected = [source for source, _ in examples], model.logits(examples)
     layout = model.layout(sources)
-    states = layout.padded(model.transfer(model.encode(sources, layout), layout))[0]
-    context = model.start_decoding(states, torch.tensor(layout.lengths))
+    context = model.new_cache()
+    context.add(model.transfer(model.encode(sources, layout), layout), layout.lengths)
     owners = torch.arange(3)
     # Tile as a beam does, drop a sentence, then a single hypothesis, as sampling does.
     selections = {0: [0, 0, 1, 1, 2, 2], 2: [1, 0, 5, 4], 4: [0, 2, 3]}
     for step in range(7):
         chosen = torch.tensor(selections.get(step, range(len(owners))))
-        context.select(lambda rows, chosen=chosen: rows[chosen])
+        context.select(chosen)
         owners = owners[chosen]
         ids = torch.tensor([examples[owner][1][step] for owner in owners])
         found = model.output(model.decode_step(ids, context))

@@ -283,8 +283,8 @@ def test_a_cache_in_the_users_folder_deletes_only_its_own(work, monkeypatch):
     for name in own:
         shutil.copytree("export", name)
     for quantization in ("int8", "float32"):
-        Translator("module.pt", quantization=quantization)
-    Translator(NAME, zoos=["zoo"])
+        Translator("module.pt", quantization=quantization, engine="ct2")
+    Translator(NAME, zoos=["zoo"], engine="ct2")
     run(*REMOVE)
     assert all(snapshot(name) == snapshot("export") for name in own)
     assert len(list(work.glob("checkpoints/*/model.bin"))) == 3

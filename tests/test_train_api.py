@@ -12,16 +12,11 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import SCRIPTS, corpus, lines_of, refusal, run, spawn, toy_config
+from helpers import SCRIPTS, corpus, refusal, run, spawn, toy_config
 
-from onmt_modular import ModularError, Translator, export_model, hardware, train
-from onmt_modular.engines.torch_greedy import GreedyEngine
+from onmt_modular import ModularError, hardware, train
 from onmt_modular.errors import is_installed
-from onmt_modular.nn.modular import ModularModel
-from onmt_modular.translation.lines import translate_lines
 from onmt_modular.weights.stored.checkpoint import Checkpoint
-from onmt_modular.zoo.catalog import ZooCatalog
-from onmt_modular.zoo.models import load_module
 
 needs_opennmt = pytest.mark.skipif(not is_installed("onmt"), reason="needs OpenNMT-py")
 RANDOM = {"backbone": "random", "hidden_size": 16, "heads": 2, "transformer_ff": 16, "layers": 1}
@@ -231,19 +226,3 @@ def test_the_command_runs_under_torchrun(config):
     [row] = [line for line in printed.splitlines() if "model_step_4.pt" in line]
     shared = Checkpoint.load(row.split()[-2]).trained
     assert max(np.abs(alone[name] - shared[name]).max() for name in alone) < 1e-5
-
-
-@pytest.mark.parametrize("family", ["t5", "marian", "nllb"])
-def test_greedy_search_writes_what_ctranslate2_writes(
-    config, backbones, family, toy_data, tmp_path
-):
-    checkpoint = train(config(backbone=backbones[family], model_dtype="fp32")).last
-    module, backbone = load_module(str(checkpoint), ZooCatalog(), None)
-    model = ModularModel(backbone.weights, module.trans)
-    engine = GreedyEngine(model, backbone.pipeline(module.direction))
-    lines = lines_of(toy_data / "test.src")
-    found = [n_best[0].text for n_best in translate_lines(lines, engine)]
-    export_model(checkpoint, tmp_path / "ct2", quantization="float32")
-    expected = Translator(tmp_path / "ct2", beam=1).translate(lines)
-    # A random model makes so many choices that one can be a tie, on some CPU.
-    assert any(found) and sum(a != b for a, b in zip(found, expected, strict=True)) <= 1

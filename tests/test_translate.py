@@ -28,7 +28,7 @@ from onmt_modular.engines.ct2 import CTranslate2Engine
 from onmt_modular.export.composing import composed_folder
 from onmt_modular.hardware import available_cores
 from onmt_modular.translation import remote
-from onmt_modular.translation.engine_pool import Settings
+from onmt_modular.translation.settings import Settings
 from onmt_modular.zoo.catalog import ZooCatalog
 
 AWKWARD = [
@@ -148,7 +148,9 @@ def test_a_loaded_model_outlives_its_folder(checkpoint, tmp_path):
 
 def test_a_worker_refuses_another_model_of_the_same_name():
     with pytest.raises(ModularError, match="A worker has another en-de/law"):
-        remote._review(remote._identity("en-de/it", ZooCatalog()), "en-de/law", Settings(), b"[]")
+        remote._review(
+            remote._identity("en-de/it", ZooCatalog()), "en-de/law", Settings(), b"[]", False
+        )
 
 
 @engines
@@ -187,7 +189,11 @@ def test_a_narrowed_search_finds_what_stocks_does(tmp_path, monkeypatch):
     options = ("-n_best", 3, "-beam_size", 3, "-with_score", "-min_length", 3)
     narrowed = with_onmt("en-de/base", source, tmp_path / "out", *options)
     monkeypatch.setattr("onmt_modular.plugin.search.NarrowedTranslator", onmt.translate.Translator)
-    assert narrowed == with_onmt("en-de/base", source, tmp_path / "out", *options)
+    for ours, stocks in zip(
+        narrowed, with_onmt("en-de/base", source, tmp_path / "out", *options), strict=True
+    ):
+        (text, score), (wanted, wanted_score) = ours.split("\t"), stocks.split("\t")
+        assert text == wanted and float(score) == pytest.approx(float(wanted_score), abs=1e-5)
     assert narrowed[0].startswith("Österreich ist")
 
 

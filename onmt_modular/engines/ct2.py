@@ -9,7 +9,7 @@ import ctranslate2
 
 from onmt_modular.engines.batching import HYPOTHESES_PER_BATCH, sorted_batches
 from onmt_modular.engines.ct2_loading import load_translator
-from onmt_modular.engines.protocol import AttentionWeights, Hypothesis, Progress
+from onmt_modular.engines.protocol import NO_SHORTLIST, AttentionWeights, Hypothesis, Progress
 from onmt_modular.errors import ModularError
 from onmt_modular.text.pipeline import Pieces
 from onmt_modular.weights.stored.export_folder import VMAP_FILE, ExportDescription
@@ -36,7 +36,7 @@ class CTranslate2Engine:
     ) -> None:
         self.description = description or ExportDescription.load(folder)
         if fast and not (folder / VMAP_FILE).is_file():
-            raise ModularError("`fast` needs a shortlist. Publishing with `zoo add` makes one.")
+            raise ModularError(NO_SHORTLIST)
         self._fast, self.beam = fast, beam
         self.pipeline = self.description.pipeline(folder)
         self._folder, self._device = folder, device

@@ -8,6 +8,7 @@ from onmt_modular.text.pipeline import Pieces, TextPipeline
 
 Progress = Callable[[float], object]  # is told how much more is done
 AttentionWeights = Sequence[Sequence[float]]  # [target pieces, source pieces]
+NO_SHORTLIST = "`fast` needs a shortlist. Publishing with `zoo add` makes one."
 
 
 @dataclass(frozen=True)

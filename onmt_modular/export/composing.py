@@ -59,20 +59,12 @@ def composed_folder(
     With `is_bare`, it is that of the model's backbone alone.
     """
     entry = find_entry(model, catalog)
-    if entry:
-        parent, key = cache.folder_for_entry(os.fspath(model)), entry.key
-    elif Path(model).is_dir():
+    if not entry and Path(model).is_dir():
         if is_export(Path(model)):
             check_export(Path(model))
         return Path(model)
-    elif Path(model).is_file():
-        parent, key = cache.folder_for_checkpoints(), file_sha256(model)
-    else:
-        raise missing_model(model)
-    # A backbone that the user names is part of the key, so that it gets checked.
-    named = os.path.realpath(backbone) if backbone and os.path.exists(backbone) else backbone
-    # CTranslate2 reads a shortlist even if it is not used, so `fast` gets a folder of its own.
-    folder = parent / cache.folder_name(key, quantization, named, fast, is_bare)
+    folder = _place_in_cache(model, entry, quantization, backbone, fast, is_bare)
+    parent = folder.parent
     if not cache.is_usable(folder, catalog):
         with locked_folder(parent):
             if not cache.is_usable(folder, catalog):
@@ -87,6 +79,37 @@ def composed_folder(
                 cache.record_backbone(folder, names, catalog)
                 cache.remove_oldest(parent)
     return folder
+
+
+def cached_folder(
+    model: StrPath, catalog: ZooCatalog, quantization: str, backbone: str | None, fast: bool
+) -> Path | None:
+    """Return the model's folder if it is one, or if the cache has a usable one."""
+    entry = find_entry(model, catalog)
+    if not entry and Path(model).is_dir():
+        return Path(model)
+    folder = _place_in_cache(model, entry, quantization, backbone, fast, is_bare=False)
+    return folder if cache.is_usable(folder, catalog) else None
+
+
+def _place_in_cache(
+    model: StrPath,
+    entry: ZooEntry | None,
+    quantization: str,
+    backbone: str | None,
+    fast: bool,
+    is_bare: bool,
+) -> Path:
+    if entry:
+        parent, key = cache.folder_for_entry(os.fspath(model)), entry.key
+    elif Path(model).is_file():
+        parent, key = cache.folder_for_checkpoints(), file_sha256(model)
+    else:
+        raise missing_model(model)
+    # A backbone that the user names is part of the key, so that it gets checked.
+    named = os.path.realpath(backbone) if backbone and os.path.exists(backbone) else backbone
+    # CTranslate2 reads a shortlist even if it is not used, so `fast` gets a folder of its own.
+    return parent / cache.folder_name(key, quantization, named, fast, is_bare)
 
 
 def model_files(

@@ -1,28 +1,31 @@
 """The KV cache, through which each hypothesis of a search attends from its one new position.
 
-A sentence's hypotheses share most of their past. So the sentence has one cache of keys and values,
-and each hypothesis has a beam mask of the slots that hold its own past. Reordering a beam then
-moves masks, not keys.
+Keys and values are written once, each position's to a free slot, and each hypothesis has a table
+of its slots. So hypotheses share their common past and their source, nothing is padded, and
+reordering a beam moves only tables. Sentences can join at any step.
 """
 
-import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from onmt_modular.nn.attention import (
-    PositionBias,
     attend,
     mean_attention,
     padding_bias,
     relative_position_vectors,
 )
+from onmt_modular.nn.kernels import cached_attention
+from onmt_modular.nn.kernels.simd import as_array
+from onmt_modular.nn.kernels.threads import run_on_threads
+from onmt_modular.nn.slots import SlotTable
+from onmt_modular.nn.unpadded import PositionBias
 from onmt_modular.weights.architecture import Architecture
 
-# Compacting copies the cache, but waiting longer leaves more dead slots to attend to.
-_STEPS_BETWEEN_COMPACTIONS = 6
+_NO_BIAS = np.empty((0, 0), np.float32)
 
 
 class KVCache:
@@ -32,111 +35,111 @@ class KVCache:
         self,
         architecture: Architecture,
         position_bias: PositionBias,
-        source_states: Tensor,
-        source_lengths: Tensor,
+        source_projections: Sequence[nn.Module],
+        dtype: torch.dtype,
+        device: torch.device,
     ) -> None:
-        """`source_states` is [sentences, longest, width]. Each sentence starts one hypothesis."""
+        """`source_projections` are the `key_value` layers of the decoder's cross-attentions."""
         self._architecture = architecture
         self._position_bias = position_bias
-        self._source_states = source_states
-        sentences, longest, _ = source_states.shape
-        device = source_states.device
-        is_real = torch.arange(longest, device=device) < source_lengths[:, None]
-        self._source_bias = padding_bias(is_real)
-        self._source_kv: dict[nn.Module, Tensor] = {}  # [sentences, longest, 2 * inner]
-        self._self_kv: dict[nn.Module, Tensor] = {}  # [sentences, slots, 2 * inner]
-        self._sentence_of = torch.arange(sentences, device=device)  # [hypotheses]
-        self._slot_positions = self._sentence_of.new_zeros(sentences, 1)  # [sentences, slots]
-        self._beam_mask = self._slot_positions.bool()  # [hypotheses, slots]
-        self._new_slots = slice(0, 0)  # those of this step
-        self.step = -1
-        # The `key_value` projections of the layers whose cross-attention is kept, and their
-        # attention at the last step: [hypotheses, source positions].
+        self._source_projections = source_projections
+        width = 2 * architecture.heads * architecture.head_width
+        self._source = SlotTable(width, dtype, device)
+        self._target = SlotTable(width, dtype, device)
+        self._bias = torch.empty(1, 0, device=device)  # from the last position to each one
+        self.is_fused = device.type == "cpu"
+        # The source projections of the layers whose cross-attention is kept, and their attention
+        # at the last step: [hypotheses, source positions].
         self.recorded: Collection[nn.Module] = ()
         self.attention: dict[nn.Module, Tensor] = {}
 
-    def select(self, choose: Callable[[Tensor], Tensor]) -> None:
-        """Repeat, reorder or drop hypotheses. Those of one sentence must stay together."""
-        self._sentence_of = choose(self._sentence_of)
-        self._beam_mask = choose(self._beam_mask)
+    def __len__(self) -> int:
+        return len(self._target.lengths)
 
-    def advance(self) -> None:
-        """Give each hypothesis a slot for the next position, and build that step's mask."""
-        self.step += 1
-        live, sentence_of, counts = self._sentence_of.unique_consecutive(
-            return_inverse=True, return_counts=True
-        )
-        width = int(counts.max())
-        if self._new_slots.stop + width > self._slot_positions.shape[1]:
-            self._compact(live, sentence_of, width * _STEPS_BETWEEN_COMPACTIONS)
-        self._new_slots = new = slice(self._new_slots.stop, self._new_slots.stop + width)
-        hypotheses = torch.arange(len(sentence_of), device=sentence_of.device)
-        self._beam_ranks = hypotheses - (counts.cumsum(0) - counts)[sentence_of]
-        self._beam_mask[hypotheses, new.start + self._beam_ranks] = True
-        self._slot_positions[:, new] = self.step
-        by_position = self._position_bias(range(self.step, self.step + 1), range(self.step + 1))
-        by_slot = by_position[0, :, 0][:, self._slot_positions[:, : new.stop]].transpose(0, 1)
-        is_masked = self._by_sentence(~self._beam_mask[:, : new.stop])
-        self._self_bias = by_slot[:, :, None] + torch.where(is_masked, -math.inf, 0.0)[:, None]
+    def add(self, transferred: Tensor, lengths: Sequence[int]) -> None:
+        """Start one more hypothesis for each sentence of H', which is packed as rows."""
+        slots = self._source.add_rows(lengths)
+        self._target.add_rows([0] * len(lengths))
+        for key_value in self._source_projections:
+            cache = self._source.cache(key_value)
+            cache[slots] = key_value(transferred)[: len(slots)].to(cache.dtype)
+
+    def select(self, hypotheses: Tensor) -> None:
+        """Keep the hypotheses with these indices, which may repeat."""
+        self._source.select(hypotheses)
+        self._target.select(hypotheses)
+
+    def advance(self) -> Tensor:
+        """Give each hypothesis a slot for its next position, and return those positions."""
+        positions = self._target.extend_rows()
+        longest = self._target.slots.shape[1]
+        if self._architecture.relative_max_distance and self._bias.shape[1] != longest:
+            self._bias = self._position_bias(range(longest - 1, longest), range(longest))[0, :, 0]
+        return positions
 
     def attend_self(
         self, layer: nn.Module, qkv: Tensor, dropout: float, offsets: Tensor | None
     ) -> Tensor:
+        table = self._target
+        cache = table.cache(layer)
+        bias = self._bias if self._architecture.relative_max_distance else None
+        if self._takes_kernel(qkv, dropout):
+            return self._attend_fused(qkv, cache, table, bias, offsets)
         inner = qkv.shape[1] // 3
-        qkv = self._by_sentence(qkv)
-        if layer not in self._self_kv:
-            self._self_kv[layer] = qkv.new_zeros(*self._slot_positions.shape, 2 * inner)
-        self._self_kv[layer][:, self._new_slots] = qkv[..., inner:]
-        used = slice(self._new_slots.stop)
-        keys, values = self._self_kv[layer][:, used].chunk(2, dim=2)
-        distances = self._slot_positions[:, None, used] - self.step
-        relative = relative_position_vectors(offsets, distances)
-        mixed = attend(
-            self._architecture, qkv[..., :inner], keys, values, self._self_bias, dropout, relative
-        )
-        return self._by_hypothesis(mixed)
+        last = table.lengths[:, None].long() - 1
+        cache[table.slots.gather(1, last)[:, 0]] = qkv[:, inner:].to(cache.dtype)
+        keys, values = table.padded(cache).chunk(2, dim=2)
+        is_real = table.is_real()
+        mask = is_real[:, None, None]
+        distances = (torch.arange(keys.shape[1], device=qkv.device) - last).clamp_max(0)
+        if bias is not None or offsets is not None:
+            mask = padding_bias(is_real)
+        if bias is not None:
+            mask = mask + bias[:, distances - 1].transpose(0, 1)[:, :, None]
+        relative = relative_position_vectors(offsets, distances[:, None])
+        queries = qkv[:, None, :inner]
+        return attend(self._architecture, queries, keys, values, mask, dropout, relative)[:, 0]
 
     def attend_source(self, key_value: nn.Module, queries: Tensor, dropout: float) -> Tensor:
-        if key_value not in self._source_kv:
-            projected = key_value(self._source_states.flatten(0, 1))
-            self._source_kv[key_value] = projected.unflatten(0, self._source_states.shape[:2])
-        queries = self._by_sentence(queries)
-        keys, values = self._source_kv[key_value].chunk(2, dim=2)
+        table = self._source
+        cache = table.cache(key_value)
+        if self._takes_kernel(queries, dropout) and key_value not in self.recorded:
+            return self._attend_fused(queries, cache, table)
+        keys, values = table.padded(cache).chunk(2, dim=2)
+        queries, is_real = queries[:, None], table.is_real()
         if key_value in self.recorded:
-            weights = mean_attention(self._architecture, queries, keys, self._source_bias)
-            self.attention[key_value] = self._by_hypothesis(weights)
-        mixed = attend(self._architecture, queries, keys, values, self._source_bias, dropout)
-        return self._by_hypothesis(mixed)
+            weights = mean_attention(self._architecture, queries, keys, padding_bias(is_real))
+            self.attention[key_value] = weights[:, 0]
+        mask = is_real[:, None, None]
+        return attend(self._architecture, queries, keys, values, mask, dropout)[:, 0]
 
-    def _by_sentence(self, rows: Tensor) -> Tensor:
-        """[hypotheses, size] -> [sentences, widest beam, size], with zeros in narrower beams"""
-        shape = (len(self._slot_positions), self._new_slots.stop - self._new_slots.start)
-        if len(rows) == math.prod(shape):
-            return rows.unflatten(0, shape)
-        places = (self._sentence_of, self._beam_ranks)
-        return rows.new_zeros(*shape, rows.shape[1]).index_put_(places, rows)
+    def _takes_kernel(self, queries: Tensor, dropout: float) -> bool:
+        return self.is_fused and not dropout and not queries.requires_grad
 
-    def _by_hypothesis(self, grouped: Tensor) -> Tensor:
-        """The inverse of `_by_sentence`."""
-        rows = grouped.flatten(0, 1)
-        if len(rows) == len(self._sentence_of):
-            return rows
-        return grouped[self._sentence_of, self._beam_ranks]
-
-    def _compact(self, live: Tensor, sentence_of: Tensor, room: int) -> None:
-        """Drop finished sentences and the slots that no hypothesis uses, and add `room` slots."""
-        slots = self._slot_positions.shape[1]
-        users = live.new_zeros(len(live), slots).index_add_(0, sentence_of, self._beam_mask.long())
-        most_used = int(users.count_nonzero(1).max())
-        kept = (users == 0).byte().argsort(dim=1, stable=True)[:, :most_used]
-        self._beam_mask = functional.pad(self._beam_mask.gather(1, kept[sentence_of]), (0, room))
-        places = live[:, None] * slots + functional.pad(kept, (0, room))
-        for layer, cached in self._self_kv.items():
-            self._self_kv[layer] = functional.embedding(places, cached.flatten(0, 1))
-        if len(live) < len(self._slot_positions):
-            self._source_bias = self._source_bias[live]
-            for layer, cached in self._source_kv.items():
-                self._source_kv[layer] = cached.index_select(0, live)
-        self._slot_positions = self._slot_positions.take(places)
-        self._sentence_of = sentence_of
-        self._new_slots = slice(most_used, most_used)
+    def _attend_fused(
+        self,
+        queries: Tensor,
+        cache: Tensor,
+        table: SlotTable,
+        bias: Tensor | None = None,
+        offsets: Tensor | None = None,
+    ) -> Tensor:
+        stored, rows = as_array(cache), len(queries)
+        vectors = stored[:0]
+        if offsets is not None:
+            vectors = as_array(functional.pad(offsets.detach(), (0, 0, 0, 1)).to(cache.dtype))
+        result = torch.empty(rows, cache.shape[1] // 2)
+        run_on_threads(
+            cached_attention.attend,
+            -(-rows // cached_attention.BLOCK_ROWS),
+            as_array(queries.float()),
+            stored,
+            table.slots.numpy(),
+            table.lengths.numpy(),
+            self._architecture.heads,
+            self._architecture.attention_scale,
+            _NO_BIAS if bias is None else as_array(bias),
+            vectors,
+            result.numpy(),
+        )
+        return result

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,7 +15,7 @@ from onmt_modular.nn.sparse import can_be_sparse, is_sparse, relu_feed_forward
 from onmt_modular.weights.architecture import Activation
 
 _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
-    "relu": functional.relu_,
+    "relu": torch.relu_,
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "silu": functional.silu,
@@ -88,7 +89,7 @@ class FeedForward(Sublayer):
         super().__init__(parts)
         self.inner = parts.linear("inner")
         self.gate = parts.linear("gate") if parts.architecture.gated else None
-        self._activation = _ACTIVATIONS[parts.architecture.activation]
+        self.activation = _ACTIVATIONS[parts.architecture.activation]
         plain_relu = parts.architecture.activation == "relu" and self.gate is None
         self._suits_sparse = plain_relu and can_be_sparse(self.inner)
         self.trained = parts.trains("inner.weight")
@@ -98,7 +99,7 @@ class FeedForward(Sublayer):
         rate = self.dropout.hidden
         if self._takes_sparse_path(states):
             return relu_feed_forward(states, self.inner, self.out, rate)
-        hidden = self._activation(self.inner(states))
+        hidden = self.activation(self.inner(states))
         if self.gate is not None:
             hidden = hidden * self.gate(states)
         if rate:
@@ -120,10 +121,10 @@ class PredictionHead(nn.Module):
         super().__init__()
         self.dense = parts.linear("dense")
         self.norm = Norm(parts["norm"])
-        self._activation = _ACTIVATIONS[parts.architecture.activation]
+        self.activation = _ACTIVATIONS[parts.architecture.activation]
 
     def forward(self, states: Tensor) -> Tensor:
-        result: Tensor = self.norm(self._activation(self.dense(states)).float())
+        result: Tensor = self.norm(self.activation(self.dense(states)).float())
         return result
 
 

@@ -31,7 +31,13 @@ from onmt_modular.nn.precision import Precision
 from onmt_modular.nn.stack import DecoderStack, Stack
 from onmt_modular.weights.alignment.model import Part, part_of
 from onmt_modular.weights.architecture import Array, Arrays, Weights, map_tied
-from onmt_modular.weights.trans import last_encoder_norm, trans_depth, with_trans
+from onmt_modular.weights.trans import (
+    arrays_below_trans,
+    check_trans,
+    last_encoder_norm,
+    layer_shapes,
+    trans_depth,
+)
 
 CPU = torch.device("cpu")
 
@@ -61,7 +67,11 @@ class ModularModel(nn.Module):
         self.dropout = DropoutRates(dropout, attention_dropout)
         self._initial_arrays = trans or backbone.arrays
 
-        arrays = with_trans(backbone, trans).arrays
+        # Any module can run on a frozen backbone, also where none is given now.
+        takes_modules = bool(trans) or not train_backbone
+        arrays = arrays_below_trans(backbone) if takes_modules else backbone.arrays
+        self._trans_shapes = layer_shapes(backbone)
+        check_trans(trans, self._trans_shapes)
         self.part_of = {name: part_of(name, arrays) for name in arrays}
         frozen_ids = frozenset(id(arrays[name]) for name in arrays if self.part_of[name] in frozen)
         trans_parts = Parts(self.architecture, trans, precision, device, True, self.dropout)
@@ -80,7 +90,7 @@ class ModularModel(nn.Module):
         self.output = parts.linear("output")
         # After post-norm layers, Trans takes over the gain and bias of Enc's last norm.
         self._moved_norm = None
-        if trans and not self.architecture.pre_norm:
+        if takes_modules and not self.architecture.pre_norm:
             moved = replace(parts, arrays=last_encoder_norm(backbone))
             self._moved_norm = {name: moved.constant(name) for name in moved.arrays}
 
@@ -132,19 +142,28 @@ class ModularModel(nn.Module):
         pairs = zip(padded, batch.sources, batch.targets, strict=True)
         return batch.in_given_order([each[: len(y) - 1, : len(x)] for each, x, y in pairs])
 
-    def start_decoding(self, transferred: Tensor, lengths: Tensor) -> KVCache:
-        """Return an empty KV cache for H', padded to [sentences, longest, width]."""
-        return KVCache(self.architecture, self.decoder.position_bias, transferred, lengths)
+    def new_cache(self) -> KVCache:
+        """Return a KV cache that holds no sentence yet."""
+        projections = [each.key_value for each in self.decoder.layers.cross_attentions()]
+        dtype = torch.float32 if self.precision == "fp32" else torch.bfloat16
+        bias = self.decoder.position_bias
+        return KVCache(self.architecture, bias, projections, dtype, self.device)
 
     def decode_step(self, ids: Tensor, cache: KVCache) -> Tensor:
         """Decode one more position: [hypotheses] -> [hypotheses, width]."""
         return self.decoder.step(ids, cache)
 
-    def without_module(self) -> "ModularModel":
-        """Return the bare backbone, which shares Enc, Dec and the output layer with this model."""
-        bare = copy(self)
-        bare._modules = {**self._modules, "trans": nn.ModuleList()}
-        return bare
+    def with_module(self, trans: Arrays) -> "ModularModel":
+        """Return a model that shares Enc, Dec and the output layer, and has this frozen Trans.
+
+        With no arrays, it is the bare backbone.
+        """
+        check_trans(trans, self._trans_shapes)
+        parts = Parts(self.architecture, trans, self.precision, self.device)
+        layers = Layers(parts, range(trans_depth(trans))).eval()
+        other = copy(self)
+        other._modules = {**self._modules, "trans": layers}
+        return other
 
     def layout(self, sources: Sequence[Ids]) -> Layout:
         """Return the packing of sources that are sorted longest first."""
@@ -161,6 +180,12 @@ class ModularModel(nn.Module):
             return self._initial_arrays[name]
 
         return map_tied(self._initial_arrays, value)
+
+    def forget_arrays(self) -> None:
+        """Keep no reference to the arrays that it was made from. It can no longer be saved."""
+        self._initial_arrays = {}
+        if self._moved_norm is not None:
+            self._moved_norm = {name: each.clone() for name, each in self._moved_norm.items()}
 
     def feed_forwards(self) -> list[FeedForward]:
         return [module for module in self.modules() if isinstance(module, FeedForward)]

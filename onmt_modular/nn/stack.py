@@ -34,9 +34,9 @@ class Stack(nn.Module):
         pre_norm = parts.architecture.pre_norm
         self.final_norm = Norm(parts["final_norm"]) if pre_norm else nn.Identity()
 
-    def embed(self, ids: Tensor, positions: Tensor | int) -> Tensor:
+    def embed(self, ids: Tensor, positions: Tensor) -> Tensor:
         """Embed tokens at their positions: [rows] -> [rows, width]."""
-        states = self.embedding.index_select(0, ids) * self._architecture.embedding_scale
+        states = self.embedding.index_select(0, ids).float() * self._architecture.embedding_scale
         if self.positions is not None:
             states = states + self.positions[positions]
         states = self.embedding_norm(states)
@@ -87,8 +87,9 @@ class DecoderStack(Stack):
 
     def step(self, ids: Tensor, cache: KVCache) -> Tensor:
         """Decode one more position: [hypotheses] -> [hypotheses, width]."""
-        cache.advance()
-        return self._finish(self.layers(self.embed(ids, cache.step), cache))
+        # On a GPU, a sentence may run on for a few steps after it has reached the last position.
+        positions = cache.advance().clamp_max(self._architecture.max_positions - 1)
+        return self._finish(self.layers(self.embed(ids, positions), cache))
 
     def _finish(self, states: Tensor) -> Tensor:
         result: Tensor = self.head(self.final_norm(states))

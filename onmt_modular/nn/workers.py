@@ -13,7 +13,7 @@ from onmt_modular.hardware import available_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-_MOST_WORKERS = 8  # more would only wait for the GIL
+MOST_WORKERS = 8  # more would only wait for the GIL
 
 
 def usable_threads() -> int:
@@ -26,7 +26,7 @@ class Workers:
 
     def __init__(self, parallel: bool) -> None:
         self._cores = usable_threads()
-        self.count = min(self._cores, _MOST_WORKERS) if parallel else 1
+        self.count = min(self._cores, MOST_WORKERS) if parallel else 1
         self._unfinished: set[int] = set()
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:

@@ -14,6 +14,7 @@ from onmt.decoders import DecoderBase, register_decoder
 from onmt.encoders import EncoderBase, register_encoder
 from onmt.models import NMTModel
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.errors import ModularError
@@ -111,7 +112,8 @@ class ModularDecoder(DecoderBase):
         if self._cache is None:
             self._sentence_of = choose(self._sentence_of, 0)
         else:
-            self._cache.select(lambda rows: choose(rows, 0))
+            hypotheses = torch.arange(len(self._cache), device=self._sentence_of.device)
+            self._cache.select(choose(hypotheses, 0))
 
     def detach_state(self) -> None:
         """Do nothing, since no state is carried from one training batch to the next."""
@@ -142,7 +144,10 @@ class ModularDecoder(DecoderBase):
             attention = self._cache.attention
         if not return_attn:
             return output[:, None], {}
-        return output[:, None], {"std": attention[recorded[0]][:, None]}
+        weights = attention[recorded[0]]
+        # The cache is only as wide as the sources that are left.
+        weights = functional.pad(weights, (0, self._enc_out.shape[1] - weights.shape[1]))
+        return output[:, None], {"std": weights[:, None]}
 
     def update_dropout(self, dropout: float, attention_dropout: float) -> None:
         _set_dropout(self.text_model, dropout, attention_dropout)
@@ -175,12 +180,14 @@ class ModularDecoder(DecoderBase):
         """Decode the opening once for each sentence, since all of its hypotheses start alike."""
         sentence_of = self._sentence_of
         lengths = src_len.new_ones(len(self._enc_out)).index_copy_(0, sentence_of, src_len)
-        self._cache = cache = self.text_model.model.start_decoding(self._enc_out, lengths)
+        is_real = torch.arange(self._enc_out.shape[1], device=lengths.device) < lengths[:, None]
+        self._cache = cache = self.text_model.model.new_cache()
+        cache.add(self._enc_out[is_real], lengths.tolist())
         cache.recorded = recorded
         for forced in self._opening:
             states = self.dec.step(torch.full_like(lengths, forced), cache)
         attention = {layer: weights[sentence_of] for layer, weights in cache.attention.items()}
-        cache.select(lambda rows: rows[sentence_of])
+        cache.select(sentence_of)
         return self._step_output(states)[sentence_of], attention
 
     def _step_output(self, states: Tensor) -> Tensor:

@@ -11,8 +11,9 @@ import torch
 from onmt.translate import BeamSearch, Translator
 from torch import Tensor
 
-_SCORES_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 30}  # on a CPU, they should stay in cache
-_GROUP_SIZE = 32  # top-k first looks at the maxima of groups of this many pieces
+from onmt_modular.nn.output_layer import LogitBonuses, likeliest_of
+
+_FEWEST_PIECES_PER_BEAM = 64  # a smaller vocabulary is searched whole
 _END_COLUMN = 0
 _UNKNOWN_COLUMN = 1
 
@@ -24,7 +25,7 @@ class NarrowedTranslator(Translator):
     _fixed_ids: Tensor | None = None
 
     def _translate_batch_with_strategy(self, batch: Any, search: Any) -> Any:
-        is_large = self._tgt_vocab_len > 2 * _GROUP_SIZE * self.beam_size
+        is_large = self._tgt_vocab_len > _FEWEST_PIECES_PER_BEAM * self.beam_size
         if is_large and isinstance(search, BeamSearch) and not self.block_ngram_repeat:
             self._narrow(search, batch["src"].device)
         try:
@@ -56,27 +57,10 @@ class NarrowedTranslator(Translator):
         if self._fixed_ids is None:
             return super()._decode_and_generate(ids, enc_out, batch, **named)
         output, _ = self.model.decoder(ids, enc_out, named["src_len"], named["step"])
-        logits = output[:, 0]
-        chunks = logits.split(max(1, _SCORES_AT_ONCE[ids.device.type] // logits.shape[1]))
-        found = [_top_k(chunk.log_softmax(1), self.beam_size, self._fixed_ids) for chunk in chunks]
-        scores, self._column_ids = map(torch.cat, zip(*found, strict=True))
-        return scores, None
-
-
-def _top_k(scores: Tensor, count: int, fixed_ids: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the scores and ids of the fixed and the `count` best pieces: [rows, fixed + count].
-
-    The best pieces lie in the groups with the best maxima, so only those groups are searched.
-    """
-    rows, size = scores.shape
-    fixed_scores = scores[:, fixed_ids]
-    scores.index_fill_(1, fixed_ids, -math.inf)
-    all_ids = torch.arange(size, device=scores.device)
-    groups = size // _GROUP_SIZE
-    grouped = groups * _GROUP_SIZE
-    maxima = scores[:, :grouped].unflatten(1, (_GROUP_SIZE, groups)).amax(1)
-    members = maxima.topk(count).indices[:, :, None] + all_ids[:grouped:groups]
-    candidates = torch.cat([members.flatten(1), all_ids[grouped:].expand(rows, -1)], 1)
-    best_scores, columns = scores.gather(1, candidates).topk(count)
-    ids = torch.cat([fixed_ids.expand(rows, -1), candidates.gather(1, columns)], 1)
-    return torch.cat([fixed_scores, best_scores], 1), ids
+        no_bonuses = LogitBonuses.none(ids.device)
+        count = self.beam_size + len(self._fixed_ids)
+        scores, pieces = likeliest_of(output[:, 0], count, no_bonuses, is_fused=ids.is_cpu)
+        is_fixed = pieces[:, None] == self._fixed_ids[:, None]  # [rows, fixed, count]
+        fixed_scores = scores[:, None].where(is_fixed, -math.inf).amax(2)
+        self._column_ids = torch.cat([self._fixed_ids.expand(len(pieces), -1), pieces], 1)
+        return torch.cat([fixed_scores, scores.masked_fill(is_fixed.any(1), -math.inf)], 1), None

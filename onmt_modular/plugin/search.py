@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from onmt_modular.engines.batching import HYPOTHESES_PER_BATCH, sorted_batches
 from onmt_modular.engines.protocol import AttentionWeights, Hypothesis, Progress
-from onmt_modular.engines.torch_attention import forced_attention
+from onmt_modular.engines.torch_search.attention import forced_attention
 from onmt_modular.nn.workers import Workers
 from onmt_modular.plugin.building import TextModel
 from onmt_modular.plugin.model import ModularDecoder, ModularEncoder, model_options
@@ -62,7 +62,7 @@ class Search:
             return None
         bare = copy(self)
         bare.pipeline = self.text_model.bare_pipeline()
-        bare.text_model = TextModel(self.text_model.model.without_module(), bare.pipeline)
+        bare.text_model = TextModel(self.text_model.model.with_module({}), bare.pipeline)
         return bare
 
     def _batches(self, sources: list[Pieces]) -> list[list[Pieces]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from onmt_modular.engines.torch_greedy import GreedyEngine
+from onmt_modular.engines.torch_search import Scheduler, TorchEngine
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.training.applicable import applicable_options
 from onmt_modular.training.corpus import VALID, Corpus, for_training, report_pairs
@@ -184,7 +184,7 @@ class _Launcher:
         valid = next((corpus for corpus in corpora if corpus.files.name == VALID), None)
         validation = None
         if valid is not None:
-            engine = GreedyEngine(model, pipeline_for(directions[VALID]))
+            engine = TorchEngine(Scheduler(model, width=1), model, pipeline_for(directions[VALID]))
             validation = Validation(valid, prepare, directions[VALID].target, start.options, engine)
         tokenizer = pipeline_for(start.module.direction).tokenizer
         return Data(for_training(corpora), tokenizer, prepare, validation)

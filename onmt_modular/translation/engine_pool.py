@@ -1,24 +1,20 @@
-"""The engines of a process: each model is composed and loaded on first use, and then kept."""
+"""Review lines that are routed to any models, each with its engine and its fallback."""
 
 import logging
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from pathlib import Path
+from collections.abc import Iterable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cache
 
-from onmt_modular.engines.ct2 import CTranslate2Engine
 from onmt_modular.engines.protocol import Engine, Progress
 from onmt_modular.errors import ModularError
-from onmt_modular.export.composing import composed_folder
 from onmt_modular.hardware import available_cores
-from onmt_modular.storage import StrPath
+from onmt_modular.translation.engine_choice import EngineChoice, Models
 from onmt_modular.translation.lines import translate_lines
 from onmt_modular.translation.review import Review
 from onmt_modular.translation.scoring import estimated_chrf
+from onmt_modular.translation.settings import Settings
 from onmt_modular.zoo.catalog import BASE, ZooCatalog
-from onmt_modular.zoo.models import is_zoo_name
 
 logger = logging.getLogger("onmt_modular")
 
@@ -27,65 +23,58 @@ RoutedLine = tuple[str, str]  # a line, and the name of its model
 _BARE_BACKBONE = "backbone"  # its name in a review, if no zoo lists it
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The options of `Translator` that decide a translation."""
-
-    beam: int = 4
-    fast: bool = False
-    device: str = "cpu"
-    quantization: str = "int8"
-    backbone: str | None = None
-    zoos: Sequence[StrPath] = ()
-    checks: bool = True
-    split: bool = True
-
-
 class EnginePool:
     def __init__(
         self, settings: Settings, threads: int | None = None, keep_loaded: int = 8
     ) -> None:
         self.settings, self.catalog = settings, ZooCatalog(settings.zoos)
-        self._threads = threads
-        # By name, and by whether it is the model's bare backbone: a folder and when it was written.
-        self._folders: dict[tuple[str, bool], tuple[Path, int]] = {}
+        self.choice = EngineChoice(
+            settings, self.catalog, threads or available_cores(), keep_loaded
+        )
         self._without_fallback: set[str] = set()
-        self._engines = lru_cache(keep_loaded)(self._new_engine)
 
-    def engine(self, name: str, is_bare: bool = False) -> CTranslate2Engine:
-        """Return a model's engine, or that of its bare backbone."""
-        settings, key = self.settings, (name, is_bare)
-        is_fast = settings.fast and not is_bare
-        if key not in self._folders or self._has_left_the_cache(key):
-            folder = composed_folder(
-                name, self.catalog, settings.quantization, settings.backbone, is_fast, is_bare
-            )
-            self._folders[key] = folder, folder.stat().st_mtime_ns
-        return self._engines(*self._folders[key], is_fast)
-
-    def folder(self, name: str) -> Path:
-        self.engine(name)
-        return self._folders[name, False][0]
+    def engine(self, name: str, is_bulk: bool = True) -> Engine:
+        return self.choice.models(name, is_bulk).engine(name)
 
     def forget(self, name: str | None = None) -> None:
         """Look at a model's files again on its next use; without a name, at those of all."""
         self._without_fallback.clear()
-        for key in [key for key in self._folders if name in (None, key[0])]:
-            self._folders.pop(key, None)
+        self.choice.forget(name)
 
     def review(
-        self, routed: Iterable[RoutedLine], progress: Progress | None = None
+        self, routed: Iterable[RoutedLine], is_bulk: bool, progress: Progress | None = None
     ) -> dict[RoutedLine, Review]:
         """Translate each line with its model."""
-        return {
-            (review.source, name): review
-            for name, lines in by_model(routed).items()
-            for review in self._review_with(name, lines, progress)
-        }
+        groups = by_model(routed)
+        is_stopped = False
 
-    def _review_with(self, name: str, lines: list[str], progress: Progress | None) -> list[Review]:
-        engine: Engine = self.engine(name)
-        fallback = cache(lambda: self._fallback(name))
+        def advance(lines: float) -> None:
+            if is_stopped:
+                raise CancelledError
+            if progress:
+                progress(lines)
+
+        def review_with(name: str) -> dict[RoutedLine, Review]:
+            reviews = self._review_with(name, groups[name], is_bulk, advance)
+            return {(review.source, name): review for review in reviews}
+
+        if len(groups) > 1 and all(self.choice.prefers_torch(name, is_bulk) for name in groups):
+            # Modules that search at the same time share their batches.
+            with ThreadPoolExecutor(len(groups)) as threads:
+                try:
+                    found = list(threads.map(review_with, groups))
+                finally:
+                    is_stopped = True
+        else:
+            found = list(map(review_with, groups))
+        return {line: review for reviews in found for line, review in reviews.items()}
+
+    def _review_with(
+        self, name: str, lines: list[str], is_bulk: bool, progress: Progress
+    ) -> list[Review]:
+        models = self.choice.models(name, is_bulk)
+        engine = models.engine(name)
+        fallback = cache(lambda: self._fallback(name, models))
         found = translate_lines(
             lines,
             engine,
@@ -102,33 +91,22 @@ class EnginePool:
             reviews.append(Review(line, best.text, model, score, best.problems))
         return reviews
 
-    def _fallback(self, name: str) -> tuple[str, Engine | None]:
-        """Return the name and engine of a module's bare backbone. An export has none."""
-        description = self.engine(name).description
-        is_module = description.bare_backbone and (is_zoo_name(name) or os.path.isfile(name))
-        if not is_module or name in self._without_fallback:
+    def _fallback(self, name: str, models: Models) -> tuple[str, Engine | None]:
+        """Return the name and engine of a module's bare backbone."""
+        sha256 = models.bare_backbone(name)
+        if not sha256 or name in self._without_fallback:
             return name, None
-        direction = description.direction.short_name
+        direction = models.engine(name).pipeline.direction.short_name
         try:
             base = self.catalog.base(direction)
-            is_listed = base and base.description["backbone"]["sha256"] == description.bare_backbone
+            is_listed = base and base.description["backbone"]["sha256"] == sha256
             if base and is_listed and (not self.settings.fast or base.shortlist()):
-                return f"{direction}/{BASE}", self.engine(f"{direction}/{BASE}")
-            return _BARE_BACKBONE, self.engine(name, is_bare=True)
+                return f"{direction}/{BASE}", models.engine(f"{direction}/{BASE}")
+            return _BARE_BACKBONE, models.engine(name, is_bare=True)
         except ModularError as error:  # A composed model outlives its backbone's files.
             logger.warning(f"Failed sentences cannot be retried with the bare backbone: {error}")
             self._without_fallback.add(name)
             return name, None
-
-    def _new_engine(self, folder: Path, written_at: int, is_fast: bool) -> CTranslate2Engine:
-        threads = self._threads or available_cores()
-        return CTranslate2Engine(
-            folder, self.settings.device, threads, is_fast, beam=self.settings.beam
-        )
-
-    def _has_left_the_cache(self, key: tuple[str, bool]) -> bool:
-        is_composed = is_zoo_name(key[0]) or os.path.isfile(key[0])
-        return is_composed and not self._folders[key][0].exists()
 
 
 def by_model(routed: Iterable[RoutedLine]) -> dict[str, list[str]]:

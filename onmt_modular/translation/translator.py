@@ -15,9 +15,10 @@ from onmt_modular.export.composing import model_files
 from onmt_modular.formats.lines import line_writer, read_blocks
 from onmt_modular.limits import check_lengths
 from onmt_modular.storage import StrPath, refuse_clashes
-from onmt_modular.translation.engine_pool import EnginePool, RoutedLine, Settings
+from onmt_modular.translation.engine_pool import EnginePool, RoutedLine
 from onmt_modular.translation.report import Summary, report_writer
 from onmt_modular.translation.review import Review
+from onmt_modular.translation.settings import Settings
 from onmt_modular.zoo.catalog import AUTO
 from onmt_modular.zoo.models import is_zoo_name
 
@@ -38,6 +39,9 @@ class Translator:
     Result N is the translation of line N. Recent models stay loaded, so switching is cheap. With
     None for `model`, each call names its own. `checks` turns on checks and retries, and `split`
     translates a line sentence by sentence.
+
+    The `engine` "auto" picks one for each call by its size. With `serving`, every call counts as
+    large, which suits a process that lives long. `prune` lets the torch engine narrow its beam.
     """
 
     def __init__(
@@ -54,10 +58,16 @@ class Translator:
         keep_loaded: int = 8,
         checks: bool = True,
         split: bool = True,
+        engine: str = "auto",
+        prune: bool = True,
+        serving: bool = False,
     ) -> None:
         if beam < 1 or (threads is not None and threads < 1):
             raise ModularError("`beam` and `threads` must be at least 1.")
-        settings = Settings(beam, fast, device, quantization, backbone, zoos, checks, split)
+        settings = Settings(
+            beam, fast, device, quantization, backbone, zoos, checks, split, engine, prune
+        )
+        self._is_serving = serving
         self._engines = EnginePool(settings, threads, keep_loaded)
         self._router = lru_cache(None)(self._new_router)
         self.beam, self.catalog = beam, self._engines.catalog
@@ -74,13 +84,17 @@ class Translator:
             self._router(name)
         else:
             self._engines.forget(name)
-            self._engines.engine(name).load()
+            self._engines.choice.load(name, self._is_serving)
         self.model = name
 
     def target_language(self) -> str:
         if _is_auto(self.model):
             return self.model.partition("/")[0].partition("-")[2]
-        return self._engines.engine(self.model).pipeline.direction.target
+        return self._engines.choice.loaded_engine(self.model).pipeline.direction.target
+
+    def shares_batches(self, model: str) -> bool:
+        """Return whether calls of any size, from any threads, are translated in common batches."""
+        return self._engines.choice.prefers_torch(model, self._is_serving)
 
     def route(self, lines: Sequence[str], model: StrPath | None = None) -> list[str]:
         """Return the name of the model that each line is sent to."""
@@ -145,12 +159,12 @@ class Translator:
     def _refuse_replacing_inputs(
         self, name: str, source: StrPath, outputs: list[StrPath | None]
     ) -> None:
-        """This loads the model or its router, so a wrong name shows before any work."""
+        """This looks for the model or loads its router, so a wrong name shows before any work."""
         composed = None
         if _is_auto(name):
             self._router(name)
         else:
-            composed = self._engines.folder(name)
+            composed = self._engines.choice.cached_folder(name)
         needed = model_files(name, self.catalog, self._engines.settings.backbone, composed)
         refuse_clashes(outputs, chain([source], needed))
 
@@ -162,12 +176,14 @@ class Translator:
         self, blocks: Iterable[list[RoutedLine]], progress: Progress | None = None
     ) -> Iterator[ReviewedBlock]:
         recent = LRUCache[RoutedLine, Review](_REMEMBERED_CHARACTERS, getsizeof=_size)
+        is_bulk = self._is_serving
         for block in blocks:
+            is_bulk = is_bulk or self._engines.choice.is_bulk(line for line, _ in block)
             found = {routed: recent[routed] for routed in block if routed in recent}
             waiting = [routed for routed in block if routed not in found]
             if progress:
                 progress(len(block) - len(waiting))
-            found |= self._engines.review(waiting, progress)
+            found |= self._engines.review(waiting, is_bulk, progress)
             recent.update(found)
             yield block, [found[routed] for routed in block]
 
@@ -176,7 +192,7 @@ class Translator:
     ) -> Iterator[ReviewedBlock]:
         from onmt_modular.translation.remote import review_remotely
 
-        for routed, reviews in review_remotely(address, name, self._engines.settings, blocks):
+        for routed, reviews in review_remotely(address, name, self._engines, blocks):
             if progress:
                 progress(len(routed))
             yield routed, reviews

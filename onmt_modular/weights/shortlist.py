@@ -1,8 +1,8 @@
-"""A lexical shortlist: the target pieces worth considering for the source pieces of a batch."""
+"""A lexical shortlist: the target pieces worth considering for given source pieces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -55,27 +55,54 @@ class Shortlist:
         links = np.concatenate([self.links, other.links], axis=1)
         return Shortlist(np.union1d(self.frequent, other.frequent).astype(np.int32), links)
 
-    def write_vmap(self, path: Path, tokenizer: Tokenizer) -> None:
-        """Write CTranslate2's vocabulary map, which lists the targets of each source piece.
-
-        A piece may also be copied, with or without its leading space.
-        """
-        pieces, sources = tokenizer.vocabulary, tokenizer.source.vocabulary
+    def links_for(self, tokenizer: Tokenizer) -> "Links":
+        """Return what each source piece allows. It may also be copied, with or without a space."""
+        sources, index = tokenizer.source.vocabulary, tokenizer.target.index
         last_source, last_target = self.links.max(axis=1, initial=0)
-        if max(self.frequent.max(), last_target) >= len(pieces) or last_source >= len(sources):
+        highest = max(self.frequent.max(), last_target)
+        if highest >= len(tokenizer.vocabulary) or last_source >= len(sources):
             raise ModularError("The shortlist was made for another vocabulary.")
-        known = set(pieces)
-        allowed = {
-            piece: [piece, piece[1:] if piece[0] == "▁" else f"▁{piece}"] for piece in sources
-        }
-        for source, links in groupby(zip(*self.links.tolist(), strict=True), lambda link: link[0]):
-            allowed[sources[source]] += [pieces[target] for _, target in links]
-        allowed[""] = [pieces[index] for index in self.frequent] + tokenizer.settings.specials
+        respaced = [piece[1:] if piece[0] == "▁" else f"▁{piece}" for piece in sources]
+        copies = [index.get(piece, -1) for piece in chain(sources, respaced)]
+        copied = np.stack([np.tile(np.arange(len(sources)), 2), copies]).astype(np.int32)
+        links = np.concatenate([self.links, copied[:, copied[1] >= 0]], axis=1)
+        specials = [index[piece] for piece in tokenizer.settings.specials if piece in index]
+        always = np.union1d(self.frequent, [*specials, *tokenizer.opening]).astype(np.int32)
+        order = np.argsort(links[0], kind="stable")
+        starts = np.searchsorted(links[0, order], np.arange(len(sources) + 1))
+        return Links(always, starts.tolist(), links[1, order], len(tokenizer.vocabulary))
+
+    def write_vmap(self, path: Path, tokenizer: Tokenizer) -> None:
+        """Write CTranslate2's vocabulary map, which lists the targets of each source piece."""
+        links = self.links_for(tokenizer)
+        allowed = {piece: links.of(at) for at, piece in enumerate(tokenizer.source.vocabulary)}
+        allowed[""] = links.always
+        pieces = np.array(tokenizer.vocabulary, object)
         rows = (
-            f"{source}\t{' '.join(sorted(known.intersection(targets)))}\n"
+            f"{source}\t{' '.join(sorted(set(pieces[targets])))}\n"
             for source, targets in allowed.items()
         )
         path.write_text("".join(rows), encoding="utf-8", newline="\n")
+
+
+@dataclass(frozen=True)
+class Links:
+    """A shortlist, laid out for looking up a sentence's pieces."""
+
+    always: NDArray[np.int32]  # rising
+    starts: list[int]  # where each source piece's targets start, and then their count
+    targets: NDArray[np.int32]
+    vocabulary_size: int
+
+    def of(self, source: int) -> NDArray[np.int32]:
+        return self.targets[self.starts[source] : self.starts[source + 1]]
+
+    def beyond_always(self, sources: Sequence[int], more: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return in rising order what these pieces allow, and `more`, less what all pieces do."""
+        is_allowed = np.zeros(self.vocabulary_size, bool)
+        is_allowed[np.concatenate([more, *map(self.of, sources)])] = True
+        is_allowed[self.always] = False
+        return np.flatnonzero(is_allowed).astype(np.int32)
 
 
 def _occurrence_matrix(sentences: Sequence[Sequence[int]]) -> Any:

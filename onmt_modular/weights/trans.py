@@ -14,6 +14,7 @@ from onmt_modular.errors import ModularError
 from onmt_modular.weights.architecture import Array, Arrays, Weights, arrays_under, with_prefix
 
 TransInit = Literal["identity", "random"]
+Shapes = dict[str, tuple[int, ...]]
 
 
 def initial_trans(backbone: Weights, layers: int, init: TransInit, seed: int = 0) -> Arrays:
@@ -56,16 +57,27 @@ def with_trans(backbone: Weights, trans: Arrays) -> Weights:
     """Return the backbone with Trans as the top layers of its encoder."""
     if not trans:
         return backbone
-    architecture, arrays = backbone.architecture, dict(backbone.arrays)
+    architecture, arrays = backbone.architecture, arrays_below_trans(backbone)
     frozen, added = architecture.encoder_layers, trans_depth(trans)
-    _check_shapes(trans, added, _encoder_layer(backbone, -1))
-    if not architecture.pre_norm:
-        last_norm = f"encoder.layers.{frozen - 1}.feed_forward.norm"
-        for name, array in arrays_under(last_norm, arrays).items():
-            arrays[f"{last_norm}.{name}"] = _identity_norm(name, array)
+    check_trans(trans, layer_shapes(backbone))
     for index in range(added):
         arrays |= with_prefix(f"encoder.layers.{frozen + index}", arrays_under(str(index), trans))
     return Weights(replace(architecture, encoder_layers=frozen + added), arrays)
+
+
+def arrays_below_trans(backbone: Weights) -> Arrays:
+    """Return the backbone's arrays, less the gain and bias that Trans takes over."""
+    arrays = dict(backbone.arrays)
+    if not backbone.architecture.pre_norm:
+        last_norm = f"encoder.layers.{backbone.architecture.encoder_layers - 1}.feed_forward.norm"
+        for name, array in arrays_under(last_norm, arrays).items():
+            arrays[f"{last_norm}.{name}"] = _identity_norm(name, array)
+    return arrays
+
+
+def layer_shapes(backbone: Weights) -> Shapes:
+    """Return the shapes of the arrays of a Trans layer for this backbone."""
+    return {name: array.shape for name, array in _encoder_layer(backbone, -1).items()}
 
 
 def last_encoder_norm(backbone: Weights) -> Arrays:
@@ -84,8 +96,10 @@ def _identity_norm(name: str, like: Array) -> Array:
     return np.ones_like(like) if name.endswith("weight") else np.zeros_like(like)
 
 
-def _check_shapes(trans: Arrays, layers: int, layer: Arrays) -> None:
-    wanted = {f"{n}.{name}": array.shape for n in range(layers) for name, array in layer.items()}
+def check_trans(trans: Arrays, layer: Shapes) -> None:
+    """Refuse arrays that are not whole layers of these shapes."""
+    indices = range(trans_depth(trans))
+    wanted = {f"{index}.{name}": shape for index in indices for name, shape in layer.items()}
     found = {name: array.shape for name, array in trans.items()}
     for name in sorted(wanted.keys() | found.keys()):
         if wanted.get(name) != found.get(name):

@@ -103,9 +103,10 @@ def numbers(runs: Runs) -> None:
 
 
 def scores(runs: Runs) -> None:
-    from onmt_modular.translation.engine_pool import EnginePool, Settings
+    from onmt_modular.translation.engine_pool import EnginePool
     from onmt_modular.translation.lines import translate_lines
     from onmt_modular.translation.scoring import estimated_chrf
+    from onmt_modular.translation.settings import Settings
 
     rows, engines = [], EnginePool(Settings())
     for domain, model in (("medical", "medical"), ("law", "law"), ("it", "it"), ("news", "base")):

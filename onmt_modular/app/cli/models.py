@@ -38,7 +38,7 @@ def demo(steps: int, backbone: str) -> None:
 @options.encoding
 @options.translator
 def translate(model: str, **settings: Any) -> None:
-    """Translate lines of text on CTranslate2. The file - is standard input or output."""
+    """Translate lines of text. The file - is standard input or output."""
     from onmt_modular.translation.translator import Translator
 
     use_huge_pages()
@@ -140,7 +140,9 @@ def align(**settings: Any) -> None:
 @click.argument("models", nargs=-1, metavar="[MODEL]...")
 @click.option("--host", default="127.0.0.1")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000)
-@click.option("--keep-loaded", type=click.IntRange(1), default=8, help="Models held in memory.")
+@click.option(
+    "--keep-loaded", type=click.IntRange(1), default=8, help="Backbones and exports to hold."
+)
 @options.translator
 def serve(**settings: Any) -> None:
     """Serve an HTTP API and a web page, for these models or for those of the zoos."""

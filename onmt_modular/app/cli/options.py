@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from onmt_modular.translation.settings import ENGINES
 from onmt_modular.weights.stored.export_folder import QUANTIZATIONS
 
 if TYPE_CHECKING:
@@ -93,6 +94,13 @@ def translator(function: Callable[..., None]) -> Callable[..., None]:
         quantization,
         click.option("--threads", type=click.IntRange(1), help="Default: the cores available."),
         device,
+        click.option(
+            "--engine",
+            type=click.Choice(ENGINES),
+            default="auto",
+            help="auto takes torch for bulk work and the server, and else CTranslate2.",
+        ),
+        click.option("--prune/--no-prune", default=True, help="Let torch narrow the beam."),
         click.option("--split/--no-split", default=True, help="Translate sentence by sentence."),
         click.option("--checks/--no-checks", default=True, help="Check, retry and flag."),
         click.option("--fast", is_flag=True, help="Consider only a shortlist of target pieces."),

@@ -100,7 +100,7 @@ def serve(
     models: Sequence[str] = (), host: str = "127.0.0.1", port: int = 8000, **options: Any
 ) -> None:
     """Serve the API and the page until interrupted. `options` are those of `Translator`."""
-    translator = Translator(None, **options)
+    translator = Translator(None, serving=True, **options)
     for model in models:
         translator.use(model)
     # A foreign web page must not reach a private server by pointing its own name at it.

@@ -16,7 +16,7 @@ import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -29,6 +29,7 @@ _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # For functions that Python calls, and for those that only other kernels call.
 kernel: Callable[..., Any] = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
 inlined: Callable[..., Any] = numba.njit(forceinline=True, **_OPTIONS, **_INTERNAL)
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 INT32 = ir.IntType(32)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -112,7 +113,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
-        values = builder.load(address(context, builder, array, *given, stored), align=1)
+        values = builder.load(address(context, builder, array, given[0], given[1], stored), align=1)
         if array.dtype == types.int8:
             return builder.sitofp(values, FLOATS)
         if array.dtype == types.uint16:
@@ -137,7 +138,9 @@ def store(typing: Any, array: Any, offset: Any, values: Any) -> Any:
             # Adding this rounds a float32 to a whole number, and leaves that in its lowest bits.
             bits = builder.bitcast(builder.fadd(stored, FLOATS(1.5 * 2**23)), INTEGERS)
             stored = builder.trunc(bits, ir.VectorType(ir.IntType(array.dtype.bitwidth), LANES))
-        builder.store(stored, address(context, builder, array, *given[:2], stored.type), align=1)
+        builder.store(
+            stored, address(context, builder, array, given[0], given[1], stored.type), align=1
+        )
 
     return types.void(array, types.intp, vector), emit
 
@@ -147,7 +150,7 @@ def load_first(typing: Any, array: Any, offset: Any, count: Any, filler: Any) ->
     """Read at most `count` float32 values, and fill the other lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        place = address(context, builder, array, *given[:2], FLOATS)
+        place = address(context, builder, array, given[0], given[1], FLOATS)
         mask, others = _lanes_below(builder, given[2]), repeated(builder, given[3])
         return call(builder, "llvm.masked.load.v16f32.p0", FLOATS, place, INT32(4), mask, others)
 
@@ -159,7 +162,7 @@ def store_first(typing: Any, array: Any, offset: Any, count: Any, values: Any) -
     """Write at most the first `count` lanes as float32."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        place = address(context, builder, array, *given[:2], FLOATS)
+        place = address(context, builder, array, given[0], given[1], FLOATS)
         mask, name = _lanes_below(builder, given[2]), "llvm.masked.store.v16f32.p0"
         call(builder, name, ir.VoidType(), given[3], place, INT32(4), mask)
 
@@ -171,7 +174,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Ask for a cache line to be brought into the second-level cache. Any offset is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        place = address(context, builder, array, *given, ir.IntType(8))
+        place = address(context, builder, array, given[0], given[1], ir.IntType(8))
         for_reading, locality, as_data = INT32(0), INT32(2), INT32(1)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, locality, as_data)
 
@@ -214,11 +217,33 @@ def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
 
 
 _define_operator(operator.add, "fadd")
+_define_operator(operator.iadd, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 maximum = _lane_by_lane(_larger)
 lane_maximum = _across_lanes(_larger)
 lane_sum = _across_lanes(ir.IRBuilder.fadd)
+
+
+@intrinsic
+def add_lane_sums(typing: Any, array: Any, offset: Any, vectors: Any) -> Any:
+    """Add each vector's `lane_sum` to an element of the array. The tuple has 2, 4, 8 or 16."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        # Each round adds the halves of every vector's lanes, and packs two results into one.
+        parts, lanes = cgutils.unpack_tuple(builder, given[2]), LANES
+        while lanes := lanes // 2:
+            pairs = list(zip(parts[::2], parts[1::2] or parts, strict=True))
+            every = range(parts[0].type.count * min(len(parts), 2))
+            halves = [[at for at in every if at // lanes % 2 == half] for half in (0, 1)]
+            parts = [
+                builder.fadd(*(shuffle(builder, *pair, half) for half in halves)) for pair in pairs
+            ]
+        place = address(context, builder, array, given[0], given[1], parts[0].type)
+        builder.store(builder.fadd(builder.load(place, align=1), parts[0]), place, align=1)
+
+    return types.void(array, types.intp, vectors), emit
+
 
 _LOWEST_EXPONENT = -87.0  # e to a lower power is not a normal float32
 _LN_2_HIGH = 0.693359375  # has so few bits that its product with a whole number is exact

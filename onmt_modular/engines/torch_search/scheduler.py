@@ -1,0 +1,129 @@
+"""Continuous batching: a worker for each core keeps its batch full from one queue of sentences.
+
+Any thread may search at any time. Its sentences take turns with those of the others, and share
+their batches. The workers end when there is nothing to do.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import InvalidStateError
+from contextlib import suppress
+
+import torch
+
+from onmt_modular.engines.protocol import Progress
+from onmt_modular.engines.torch_search.batch import DecodingBatch
+from onmt_modular.engines.torch_search.request import Found, Request
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.nn.output_layer import OutputLayer
+from onmt_modular.nn.workers import MOST_WORKERS, usable_threads
+
+# A batch's room. On a CPU, more would save little of the time that reading the weights takes.
+_HYPOTHESES = {"cpu": 384, "cuda": 4096}
+_SOURCE_TOKENS = {"cpu": 4096, "cuda": 32_768}
+# Enc is slow on few rows, so a batch is refilled only once it is less full than this.
+_REFILLED_BELOW = 0.85
+
+
+class Scheduler:
+    """Searches for the sentences of all models that share one backbone."""
+
+    def __init__(self, backbone: ModularModel, width: int, threads: int | None = None) -> None:
+        """`width` is the most hypotheses that a sentence has at a time."""
+        self.backbone, self.width = backbone, width
+        self.output = OutputLayer(backbone.output)
+        self._default_threads = torch.get_num_threads()
+        self._cores = threads or usable_threads()
+        kind = backbone.device.type
+        self._most_workers = min(self._cores, MOST_WORKERS) if kind == "cpu" else 1
+        self._most_sentences = max(1, _HYPOTHESES[kind] // width)
+        self._most_tokens = _SOURCE_TOKENS[kind]
+        self._lock = threading.Lock()
+        self._searches: deque[deque[Request]] = deque()  # the sentences that wait, of each
+        self._waiting_tokens = 0
+        self._loads: dict[threading.Thread, int] = {}  # the source tokens in each worker's batch
+
+    def search(
+        self, requests: Sequence[Request], progress: Progress | None = None
+    ) -> list[list[Found]]:
+        """Return each request's hypotheses. An interrupt takes the others out of the batches."""
+        total = _tokens(requests)
+        if self.backbone.training:  # as between the steps of a run that validates
+            self.backbone.eval()
+        try:
+            self._submit(requests)
+            results = []
+            for request in requests:
+                results.append(request.result.result())
+                if progress:
+                    progress(len(request.source) / total)
+            return results
+        finally:
+            for request in requests:
+                request.result.cancel()
+
+    def _submit(self, requests: Sequence[Request]) -> None:
+        with self._lock:
+            if requests:
+                self._searches.append(deque(requests))
+            self._waiting_tokens += _tokens(requests)
+            for _ in range(min(len(requests), self._most_workers - len(self._loads))):
+                worker = threading.Thread(target=self._work, name="search")
+                worker.start()
+                self._loads[worker] = 0
+
+    def _work(self) -> None:
+        held: list[Request] = []
+        batch = None
+        while (admitted := self._admit(held)) or held:
+            held = held + admitted
+            try:
+                if (share := self._cores // len(self._loads)) != torch.get_num_threads():
+                    torch.set_num_threads(share)
+                batch = batch or DecodingBatch(self.backbone, self.output, self.width)
+                with torch.no_grad():
+                    if admitted:
+                        batch.add(admitted)
+                    batch.run()
+                held = batch.requests
+            except Exception as error:
+                for request in held:
+                    with suppress(InvalidStateError):  # it has ended, or was cancelled
+                        request.result.set_exception(error)
+                held, batch = [], None
+
+    def _admit(self, held: Sequence[Request]) -> list[Request]:
+        """Take sentences for the calling worker's batch. One with none left is signed off."""
+        worker, tokens = threading.current_thread(), _tokens(held)
+        admitted: list[Request] = []
+        with self._lock:
+            self._loads[worker] = tokens
+            fullness = max(len(held) / self._most_sentences, tokens / self._most_tokens)
+            # Towards the end of the work, each worker should be left with an equal share.
+            share = (self._waiting_tokens + sum(self._loads.values())) / len(self._loads)
+            room = min(self._most_tokens, share)
+            free = self._most_sentences - len(held) if fullness < _REFILLED_BELOW else 0
+            while self._searches and tokens < room and len(admitted) < free:
+                request = self._next()
+                if not request.result.cancelled():
+                    admitted.append(request)
+                    tokens += len(request.source)
+            self._loads[worker] = tokens
+            if not (held or admitted):
+                del self._loads[worker]
+                # A worker's setting is also the one with which new threads start.
+                torch.set_num_threads(self._default_threads)
+        return admitted
+
+    def _next(self) -> Request:
+        search = self._searches.popleft()
+        request = search.popleft()
+        if search:
+            self._searches.append(search)
+        self._waiting_tokens -= len(request.source)
+        return request
+
+
+def _tokens(requests: Sequence[Request]) -> int:
+    return sum(len(request.source) for request in requests)

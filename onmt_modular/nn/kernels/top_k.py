@@ -1,0 +1,130 @@
+"""The likeliest pieces of each row, from logits that come a block of the vocabulary at a time.
+
+An int8 output layer's logits are thus never written to memory. The kernels add to a `Ranking`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onmt_modular.nn.kernels import int8, simd
+from onmt_modular.nn.kernels.cached_attention import add_scores
+from onmt_modular.nn.kernels.simd import LANES, broadcast, inlined, kernel, load, load_first
+
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int32]
+# The rows, pieces and amounts of what is added to single logits.
+Bonuses = tuple[NDArray[np.int64], NDArray[np.int64], Floats]
+
+_BLOCK_COLUMNS = 256  # a block's logits stay in the second-level cache
+_NEGLIGIBLE = 20.0  # a block this far below a row's best logit adds nothing to its softmax
+
+
+class Ranking(NamedTuple):
+    """What is known of each row's logits so far."""
+
+    logits: Floats  # [rows, k], the highest, in falling order
+    ids: NDArray[np.int64]  # [rows, k]
+    sums: Floats  # [rows, LANES], which add up to the sum of e^(logit - highest logit)
+
+    @classmethod
+    def empty(cls, rows: int, k: int) -> "Ranking":
+        logits = np.full((rows, k), -np.inf, np.float32)
+        return cls(logits, np.zeros((rows, k), np.int64), np.zeros((rows, LANES), np.float32))
+
+    def log_probabilities(self) -> Floats:
+        result: Floats = self.logits - self.logits[:, :1] - np.log(self.sums.sum(1, keepdims=True))
+        return result
+
+
+@kernel
+def add_logits(logits: Floats, ids: Ids, bonuses: Bonuses, *ranking: Any) -> None:
+    """Take in logits of [rows, pieces], whose `ids` rise. The bonuses change them in place."""
+    for row, piece, amount in zip(*bonuses):  # noqa: B905  # numba has no `strict`
+        _add_bonus(logits, row, ids, piece, amount)
+    for row in range(len(logits)):
+        for at in range(0, len(ids), _BLOCK_COLUMNS):
+            _take(logits, row * logits.shape[1] + at, ids[at : at + _BLOCK_COLUMNS], ranking, row)
+
+
+@kernel
+def add_product(states: Floats, matrix: Any, ids: Ids, bonuses: Bonuses, *ranking: Any) -> None:
+    """Take in the states' product with a packed int8 matrix, whose columns have rising `ids`."""
+    levels, scales = int8.quantize_activations(states, matrix[-1], False)
+    logits = simd.aligned_matrix(len(levels), _BLOCK_COLUMNS, np.float32)
+    for at in range(0, len(ids), _BLOCK_COLUMNS):
+        block = ids[at : at + _BLOCK_COLUMNS]
+        end = -(-(at + len(block)) // int8.PANEL)
+        int8.multiply(levels, scales, matrix, at // int8.PANEL, end, logits, 0)
+        for row, piece, amount in zip(*bonuses):  # noqa: B905
+            if block[0] <= piece <= block[-1]:
+                _add_bonus(logits, row, block, piece, amount)
+        for row in range(len(states)):
+            _take(logits, row * _BLOCK_COLUMNS, block, ranking, row)
+
+
+@kernel
+def add_listed(
+    states: Floats,
+    weight: NDArray[Any],
+    bias: Floats,
+    ids: Ids,
+    spans: NDArray[np.int64],
+    bonuses: Bonuses,
+    *ranking: Any,
+) -> None:
+    """Take in the logits of each row's own pieces: the rising `ids` in its span of [rows, 2]."""
+    width = states.shape[1]
+    state = simd.aligned_matrix(1, -(-width // LANES) * LANES, np.float32)
+    logits = np.zeros((len(states), (spans[:, 1] - spans[:, 0]).max() + LANES), np.float32)
+    for row, piece, amount in zip(*bonuses):  # noqa: B905
+        _add_bonus(logits, row, ids[spans[row, 0] : spans[row, 1]], piece, amount)
+    for row in range(len(states)):
+        own = ids[spans[row, 0] : spans[row, 1]]
+        for at in range(0, width, LANES):
+            simd.store(state, at, load_first(states, row * width + at, width - at, 0))
+        for column in range(len(own) if len(bias) else 0):
+            logits[row, column] += bias[own[column]]
+        add_scores(state, weight, own, len(own), 0, logits[row : row + 1])
+        _take(logits, row * logits.shape[1], own, ranking, row)
+
+
+@inlined
+def _add_bonus(logits: Floats, row: int, ids: Ids, piece: int, amount: float) -> None:
+    low, high = 0, len(ids)
+    while low < high:  # np.searchsorted takes a second longer to compile
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ids[middle] < piece else (low, middle)
+    if low < len(ids) and ids[low] == piece:
+        logits[row, low] += amount
+
+
+@inlined
+def _take(logits: Floats, start: int, ids: Ids, ranking: Any, row: int) -> None:
+    """Take the logits of these `ids`, which lie from the offset `start`, into a row's ranking."""
+    best, best_ids, sums = ranking
+    count, last = len(ids), best.shape[1] - 1
+    highest = broadcast(-np.inf)
+    for at in range(0, count, LANES):
+        highest = simd.maximum(load_first(logits, start + at, count - at, -np.inf), highest)
+    top, earlier_top = simd.lane_maximum(highest), best[row, 0]
+    if top > best[row, last]:
+        for at in range(0, count, LANES):
+            values = load_first(logits, start + at, count - at, -np.inf)
+            if simd.lane_maximum(values) <= best[row, last]:
+                continue
+            for column in range(at, min(at + LANES, count)):
+                logit, rank = logits.flat[start + column], last
+                if logit > best[row, last]:
+                    while rank and logit > best[row, rank - 1]:
+                        best[row, rank] = best[row, rank - 1]
+                        best_ids[row, rank] = best_ids[row, rank - 1]
+                        rank -= 1
+                    best[row, rank], best_ids[row, rank] = logit, ids[column]
+    if top > best[row, 0] - _NEGLIGIBLE:
+        total, shift = load(sums, row * LANES), broadcast(best[row, 0])
+        total = total * simd.exp(broadcast(earlier_top) - shift)
+        for at in range(0, count, LANES):
+            total += simd.exp(load_first(logits, start + at, count - at, -np.inf) - shift)
+        simd.store(sums, row * LANES, total)

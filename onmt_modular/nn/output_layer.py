@@ -1,0 +1,170 @@
+"""The output layer as a search uses it: each hypothesis's likeliest next pieces."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from onmt_modular.nn.kernels import top_k
+from onmt_modular.nn.kernels.simd import LANES, as_array
+from onmt_modular.nn.parts import Linear
+from onmt_modular.nn.prepacked import Int8Product
+
+Ids = NDArray[np.int32]
+Likeliest = tuple[Tensor, Tensor]  # log-probabilities and ids, both [hypotheses, k]
+
+
+class LogitBonuses(NamedTuple):
+    """Amounts that are added to single logits before the softmax. -inf forbids a piece."""
+
+    rows: Tensor
+    pieces: Tensor
+    amounts: Tensor
+
+    @classmethod
+    def none(cls, device: torch.device) -> "LogitBonuses":
+        indices = torch.zeros(0, dtype=torch.long, device=device)
+        return cls(indices, indices, indices.float())
+
+
+@dataclass(eq=False)
+class CommonPieces:
+    """The part of a shortlist that all sentences may use, with its own small matrix."""
+
+    ids: Ids  # rising
+    output: Linear
+
+    @cached_property
+    def product(self) -> Int8Product:
+        whole, bias = self.output.product, self.output.bias
+        if len(self.ids) == len(self.output.weight) and isinstance(whole, Int8Product):
+            return whole
+        return Int8Product(self.output.weight[self.ids], None if bias is None else bias[self.ids])
+
+
+@dataclass(frozen=True)
+class AllowedPieces:
+    """The shortlist of one sentence."""
+
+    common: CommonPieces
+    own: Ids  # rising, and none of them common
+
+
+class Shortlists:
+    """The shortlists of a batch's sentences, in the forms that the output layer reads."""
+
+    def __init__(self, allowed: Sequence[AllowedPieces]) -> None:
+        self._allowed = allowed
+        self.commons = list(dict.fromkeys(each.common for each in allowed))
+        self.common_of = np.array([self.commons.index(each.common) for each in allowed])
+        self.own = np.concatenate([each.own for each in allowed])
+        bounds = np.cumsum([0, *(len(each.own) for each in allowed)])
+        self.spans = np.stack([bounds[:-1], bounds[1:]], 1)  # of each sentence, in `own`
+
+    @cached_property
+    def is_forbidden(self) -> Tensor:
+        """[sentences, vocabulary]"""
+        weight = self.commons[0].output.weight
+        mask = np.ones((len(self._allowed), len(weight)), bool)
+        for row, each in zip(mask, self._allowed, strict=True):
+            row[each.common.ids] = row[each.own] = False
+        return torch.from_numpy(mask).to(weight.device)
+
+
+class OutputLayer:
+    """Finds the k likeliest pieces. On a CPU in int8, it computes only the logits it needs."""
+
+    def __init__(self, output: Linear) -> None:
+        self._output = output
+        self.is_fused = output.weight.is_cpu
+
+    def shortlists(self, allowed: Sequence[AllowedPieces | None]) -> Shortlists:
+        """Combine the shortlists of a batch's sentences. One with None may use every piece."""
+        return Shortlists([each or self._everything for each in allowed])
+
+    def likeliest(
+        self,
+        states: Tensor,
+        k: int,
+        bonuses: LogitBonuses,
+        shortlists: Shortlists | None = None,
+        sentence_of: Tensor | None = None,
+    ) -> Likeliest:
+        """`states` is [hypotheses, width]. With `shortlists`, each has that of its sentence."""
+        product = self._output.product
+        if not (self.is_fused and isinstance(product, Int8Product)):
+            logits = product(states).float()
+            if shortlists:
+                logits.masked_fill_(shortlists.is_forbidden[sentence_of], -math.inf)
+            return likeliest_of(logits, k, bonuses, self.is_fused)
+        rows, listed = as_array(states), _for_kernels(bonuses)
+        ranking = top_k.Ranking.empty(len(rows), k)
+        if shortlists is None:
+            every_id = self._everything.common.ids
+            top_k.add_product(rows, tuple(product.matrix), every_id, listed, *ranking)
+        else:
+            assert sentence_of is not None
+            self._rank_shortlisted(rows, listed, shortlists, sentence_of.numpy(), ranking)
+        return _as_tensors(ranking)
+
+    def _rank_shortlisted(
+        self,
+        states: top_k.Floats,
+        bonuses: top_k.Bonuses,
+        shortlists: Shortlists,
+        sentence_of: NDArray[np.int64],
+        ranking: top_k.Ranking,
+    ) -> None:
+        for index, common in enumerate(shortlists.commons):
+            is_own = shortlists.common_of[sentence_of] == index
+            rows, pieces, amounts = (part[is_own[bonuses[0]]] for part in bonuses)
+            own_bonuses = (is_own.cumsum()[rows] - 1, pieces, amounts)
+            part = top_k.Ranking.empty(int(is_own.sum()), ranking.ids.shape[1])
+            matrix = tuple(common.product.matrix)
+            top_k.add_product(states[is_own], matrix, common.ids, own_bonuses, *part)
+            ranking.logits[is_own], ranking.ids[is_own], ranking.sums[is_own] = part
+        bias = self._output.bias
+        biases = np.empty(0, np.float32) if bias is None else as_array(bias)
+        spans = shortlists.spans[sentence_of]
+        top_k.add_listed(states, self._rows, biases, shortlists.own, spans, bonuses, *ranking)
+
+    @cached_property
+    def _everything(self) -> AllowedPieces:
+        ids = np.arange(len(self._output.weight), dtype=np.int32)
+        return AllowedPieces(CommonPieces(ids, self._output), ids[:0])
+
+    @cached_property
+    def _rows(self) -> NDArray[np.uint16]:
+        weight = self._output.weight.bfloat16()
+        if weight.shape[1] % LANES:  # The kernel reads whole vectors, also of the last row.
+            weight = functional.pad(weight, (0, 0, 0, 1))
+        return as_array(weight)
+
+
+def likeliest_of(logits: Tensor, k: int, bonuses: LogitBonuses, is_fused: bool) -> Likeliest:
+    """Return the k likeliest pieces of each row of logits, which the bonuses change in place."""
+    if not is_fused:
+        logits.index_put_((bonuses.rows, bonuses.pieces), bonuses.amounts, accumulate=True)
+        best = logits.log_softmax(1).topk(k)
+        return best.values, best.indices
+    ranking = top_k.Ranking.empty(len(logits), k)
+    ids = np.arange(logits.shape[1], dtype=np.int32)
+    top_k.add_logits(as_array(logits), ids, _for_kernels(bonuses), *ranking)
+    return _as_tensors(ranking)
+
+
+def _for_kernels(bonuses: LogitBonuses) -> top_k.Bonuses:
+    rows, pieces, amounts = (part.numpy() for part in bonuses)
+    matters = amounts != 0
+    return rows[matters], pieces[matters], amounts[matters]
+
+
+def _as_tensors(ranking: top_k.Ranking) -> Likeliest:
+    return torch.from_numpy(ranking.log_probabilities()), torch.from_numpy(ranking.ids)

@@ -1,0 +1,132 @@
+"""Which engine translates a job, and what the torch engine keeps in memory."""
+
+import gc
+import os
+import random
+import shutil
+import weakref
+
+import pytest
+from helpers import WORDS, lines_of, refusal, run, sample_pairs, write_lines
+
+from onmt_modular import ModularError, Translator, export_model
+from onmt_modular.engines.ct2 import CTranslate2Engine
+from onmt_modular.engines.torch_search import TorchEngine
+from onmt_modular.nn.modular import ModularModel
+from onmt_modular.translation import engine_choice
+
+SHORT = ["red cat", "blue dog"]
+BULK = [" ".join(random.Random(seed).choices(WORDS, k=6)) for seed in range(12)]
+EXACT = {"quantization": "float32", "prune": False, "threads": 1, "checks": False}
+
+
+@pytest.fixture
+def used(monkeypatch):
+    """The engines of the searches so far."""
+    monkeypatch.setattr(engine_choice, "_BULK_CHARACTERS_PER_CORE", 100)
+    monkeypatch.setattr(engine_choice, "_has_fast_torch", lambda: True)
+    names = []
+    for name, engine in (("ct2", CTranslate2Engine), ("torch", TorchEngine)):
+
+        def search(*arguments, name=name, search=engine.search):
+            names.append(name)
+            return search(*arguments)
+
+        monkeypatch.setattr(engine, "search", search)
+    return names
+
+
+def test_auto_takes_torch_for_bulk_work_and_exports_nothing_for_it(checkpoint, used, empty_cache):
+    translator = Translator(checkpoint, **EXACT)
+    found = translator.translate(BULK)
+    assert used == ["torch"] and not list(empty_cache.rglob("model.bin"))
+    assert translator.translate(BULK[:1] * 50) == found[:1] * 50 and used[1:] == ["ct2"]
+    assert Translator(checkpoint, engine="ct2", **EXACT).translate(BULK) == found
+    Translator(checkpoint, serving=True, **EXACT).translate(SHORT)
+    assert used[2:] == ["ct2", "torch"]
+
+
+def test_auto_leaves_to_ctranslate2_what_torch_cannot_run(checkpoint, used, tmp_path, monkeypatch):
+    export_model(checkpoint, tmp_path / "export")
+    Translator(tmp_path / "export", threads=1, checks=False).translate(BULK)
+    Translator(checkpoint, quantization="int8_float16", threads=1, checks=False).translate(BULK)
+    monkeypatch.setattr(engine_choice, "_has_fast_torch", lambda: False)
+    Translator(checkpoint, **EXACT).translate(BULK)
+    assert used == ["ct2"] * 3
+    with pytest.raises(ModularError, match="only the engine ct2 reads"):
+        Translator(tmp_path / "export", engine="torch")
+    with pytest.raises(ModularError, match="has no int16"):
+        Translator(checkpoint, engine="torch", quantization="int16")
+    with pytest.raises(ModularError, match="one of auto, ct2, torch"):
+        Translator(checkpoint, engine="onnx")
+    source = write_lines(tmp_path / "in", SHORT)
+    command = ("onmt_modular", "translate", checkpoint, "-i", source, "--engine", "torch")
+    assert "needs a shortlist" in refusal(*command, "--fast")
+
+
+@pytest.mark.parametrize("is_composed", [False, True])
+@pytest.mark.parametrize("change", [os.remove, lambda path: path.write_bytes(b"other")])
+def test_a_loaded_model_stays_as_it_was_for_jobs_of_any_size(
+    checkpoint, used, tmp_path, empty_cache, change, is_composed
+):
+    model = shutil.copy(checkpoint, tmp_path / "model.pt")
+    if is_composed:
+        Translator(model, engine="ct2", **EXACT)
+    translator = Translator(model, **EXACT)
+    change(model)
+    expected = Translator(checkpoint, engine="torch", **EXACT).translate(BULK + SHORT)
+    assert translator.translate(BULK) + translator.translate(SHORT) == expected
+
+
+def test_bulk_work_needs_no_backbone_once_the_model_is_composed(
+    train, backbones, used, tmp_path, empty_cache
+):
+    backbone = shutil.copytree(backbones["t5"], tmp_path / "backbone")
+    (model,) = train(backbone=str(backbone), train_steps=1).glob("*.pt")
+    expected = Translator(model, engine="ct2", **EXACT).translate(BULK)
+    shutil.rmtree(backbone)
+    assert Translator(model, **EXACT).translate(BULK) == expected
+    with pytest.raises(ModularError, match="If it has moved"):
+        Translator(model, engine="torch", **EXACT)
+
+
+def test_modules_share_one_backbone_whose_float32_weights_are_let_go(monkeypatch, empty_cache):
+    built, arrays, build = [], [], ModularModel.__init__
+
+    def counted(model, weights, *arguments):
+        built.append(model)
+        arrays.extend(weakref.ref(each) for each in weights.arrays.values())
+        build(model, weights, *arguments)
+
+    monkeypatch.setattr(ModularModel, "__init__", counted)
+    translator = Translator(None, engine="torch", keep_loaded=1)
+    for name in ("base", "law", "medical", "it"):
+        assert translator.translate(["The house is small."], f"en-de/{name}") == [
+            "Das Haus ist klein."
+        ]
+    gc.collect()
+    assert len(built) == 1 and not any(array() is not None for array in arrays)
+    assert not list(empty_cache.rglob("model.bin"))
+
+
+def test_a_module_is_refused_on_another_backbone(checkpoint, backbones):
+    with pytest.raises(ModularError, match="whose weights differ"):
+        Translator(checkpoint, engine="torch", backbone=str(backbones["t5-other"]))
+
+
+def test_routed_lines_with_tags_and_retries_are_those_of_ctranslate2(tmp_path):
+    lines = [
+        *(source for source, _ in sample_pairs("other")[:6]),
+        "Do <strong>not</strong> take more than 2 tablets if you are pregnant.",
+        "41/ 125 Metacam 5 mg/ ml solution for injection for cattle and pigs",
+        "Member States shall bring into force the provisions of this Directive.",
+        "Could not open the file %s.",
+        "",
+    ]
+    source, found = write_lines(tmp_path / "in", lines), {}
+    for engine in ("ct2", "torch"):
+        files = ("-i", source, "-o", tmp_path / "out", "--routes", tmp_path / "routes")
+        options = ("--engine", engine, "--no-prune", "-q", "float32")
+        run("onmt_modular", "translate", "en-de/auto", *files, *options)
+        found[engine] = lines_of(tmp_path / "out")
+    assert found["torch"] == found["ct2"] and len(set(lines_of(tmp_path / "routes"))) > 2
