@@ -4,6 +4,7 @@ from functools import cache
 from typing import Literal
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 Precision = Literal["fp32", "bf16", "int8"]
 
@@ -15,11 +16,12 @@ _FIRST_CUDA_WITH_BF16 = (8, 0)  # Ampere's compute capability
 
 
 def best_precision(device: torch.device) -> Precision:
-    """Return the fastest precision for training on this device."""
+    """Return the fastest precision for products with frozen weights on this device."""
     if device.type == "cuda":
         has_bf16 = torch.cuda.get_device_capability(device) >= _FIRST_CUDA_WITH_BF16
         return "bf16" if has_bf16 else "fp32"
-    if has_cpu_bf16():
+    # Vector units multiply bytes twice as fast as bf16. Intel's matrix units beat both.
+    if has_cpu_bf16() and get_host_cpu_features().get("amx-bf16"):
         return "bf16"
     return "int8" if has_onednn(device) else "fp32"
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from onmt_modular.errors import ModularError
 from onmt_modular.nn.batch import Ids
 from onmt_modular.nn.modular import ModularModel
-from onmt_modular.nn.precision import Precision, best_precision, has_onednn
+from onmt_modular.nn.precision import Precision, best_precision, float_precision, has_onednn
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
@@ -61,7 +61,7 @@ def own_precision(options: TrainingOptions, device: torch.device) -> Precision:
                 "`model_dtype: int8` needs a frozen backbone and an x86 CPU with AVX2. "
                 "Use fp32 or bf16."
             )
-        return "fp32"
+        return float_precision(precision)
     return precision
 
 
