@@ -66,12 +66,12 @@ def _positive_entries(matrix: Tensor) -> tuple[_Pattern, Tensor]:
     """Return their pattern, and their values in float32."""
     (rows, units), dense = matrix.shape, as_array(matrix)
     starts, blocks = np.zeros(rows + 1, np.int64), row_blocks(rows)
-    found = np.empty(dense.shape, np.int32), np.empty_like(dense)
+    found = np.empty(dense.size, np.int32), np.empty(dense.size, dense.dtype)
     run_on_threads(sparse_products.find_positive, blocks, dense, starts[1:], *found)
     starts = starts.cumsum()
     columns, values = np.empty(starts[-1], np.int32), matrix.new_empty(int(starts[-1]))
-    for by_row, joined in zip(found, (columns, as_array(values)), strict=True):
-        run_on_threads(sparse_products.join_rows, blocks, starts, by_row, joined)
+    for listed, joined in zip(found, (columns, as_array(values)), strict=True):
+        run_on_threads(sparse_products.join_blocks, blocks, starts, units, listed, joined)
     return _Pattern(starts, columns, units), values.float()
 
 

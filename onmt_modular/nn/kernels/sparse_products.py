@@ -26,11 +26,13 @@ _TOGETHER = 4  # dense rows that are read at once, which hides the wait for each
 def find_positive(
     team: Team, dense: Dense, counts: Starts, columns: Columns, values: Dense
 ) -> None:
-    """Write each row's positive entries at the start of that row of `columns` and `values`."""
+    """Count each row's positive entries, and list those of a block from its first entry's place."""
     width = dense.shape[1]
     for block in shared_items(team):
-        for row in rows_of_block(block, len(dense)):
-            count = 0
+        rows = rows_of_block(block, len(dense))
+        to = np.uintp(rows.start * width)
+        for row in rows:
+            before = to
             for first in range(0, width, _BITS_PER_WORD):
                 word = np.uint64(0)
                 for lane in range(0, _BITS_PER_WORD, LANES):
@@ -39,20 +41,21 @@ def find_positive(
                             load(dense, row * width + first + lane)
                         ) << np.uint64(lane)
                 while word:
-                    column = first + lowest_bit(word)
-                    columns[row, count], values[row, count] = column, dense[row, column]
+                    column = np.uintp(first + lowest_bit(word))
+                    columns[to], values[to] = column, dense[row, column]
                     word &= word - np.uint64(1)
-                    count += 1
-            counts[row] = count
+                    to += np.uintp(1)
+            counts[row] = to - before
 
 
 @kernel
-def join_rows(team: Team, starts: Starts, rows: NDArray[Any], joined: NDArray[Any]) -> None:
-    """Lay the beginnings of the rows end to end."""
+def join_blocks(team: Team, starts: Starts, width: int, listed: Dense, joined: Dense) -> None:
+    """Close the gaps between the lists of `find_positive`."""
     for block in shared_items(team):
-        for row in rows_of_block(block, len(rows)):
-            for index in range(starts[row + 1] - starts[row]):
-                joined[starts[row] + index] = rows[row, index]
+        rows = rows_of_block(block, len(starts) - 1)
+        first, to = np.uintp(rows.start * width), np.uintp(starts[rows.start])
+        for index in range(np.uintp(starts[rows.stop] - starts[rows.start])):
+            joined[to + index] = listed[first + index]
 
 
 @kernel
