@@ -71,7 +71,7 @@ def test_a_tiny_model_learns_a_toy_task_through_the_real_commands(
         assert sum(found == wanted for found, wanted in pairs) >= 27
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
 @pytest.mark.parametrize("family", ["t5", "marian"])
 def test_training_moves_all_of_trans_and_none_of_the_backbone(backbones, family, precision):
     backbone = Backbone(backbones[family])

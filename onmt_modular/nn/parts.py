@@ -115,7 +115,8 @@ class _FrozenProduct(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, linear: FrozenLinear) -> Tensor:
         context.linear = linear
-        return linear.product(rows)
+        # The product may be a view, which autograd would not let a ReLU change in place.
+        return linear.product(rows).detach()
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
