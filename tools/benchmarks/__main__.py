@@ -1,7 +1,8 @@
 """Repeat the benchmarks of docs/benchmarks.md, each beside its peers. Run it on an idle machine.
 
-By default it runs those of speed, which take about 45 minutes on two cores. `quality` trains
+By default it runs those of speed, which take about an hour on two cores. `quality` trains
 and scores for several hours more. The corpora are expected in data/, as for the zoo.
+With --released, translation and the server are also compared with an earlier release.
 """
 
 import os
@@ -15,17 +16,11 @@ from tools import ROOT
 from tools.benchmarks.processes import SCRIPTS
 
 _CHINESE_MODEL = "runs/small/en-zh_step_800.pt"
-_CT2 = "stock,hand-tuned,default,fast"
-_ONMT = "stock-onmt,onmt,onmt-int8"
-
-
-def _translation(model: str, text: str, options: str, systems: str, language: str = "de") -> str:
-    files = f"data/{text}.en.gz data/{text}.{language}.gz"
-    arguments = f"{model} {files} {options} --systems {systems}"
-    return f"python -m tools.benchmarks.translation {arguments}"
-
-
-_EVERY_INTERFACE = f"{_CT2},api,server,{_ONMT}"
+_TRANSLATION = "python -m tools.benchmarks.translation data"
+_SHORT_JOBS = f"{_TRANSLATION} --sets law --lines 1,10,200 --systems tuned,default,ct2,torch"
+_INTERFACES = f"{_TRANSLATION} --sets talks --lines 200 --systems tuned,api,server,onmt"
+_SERVER_LOAD = "python -m tools.benchmarks.server data --seconds 60"
+_SINCE_RELEASE = (_SHORT_JOBS, _INTERFACES, _SERVER_LOAD)  # these are given `--released`
 SPEED = {
     "training": [
         "python -m tools.benchmarks.training data/de-en/captions",
@@ -34,31 +29,18 @@ SPEED = {
         "python -m tools.benchmarks.whole_training data/de-en/medical --steps 5",
     ],
     "translation": [
-        _translation("en-de/base", "de-en/subtitles/test", "--lines 1", _EVERY_INTERFACE),
-        _translation("en-de/base", "de-en/talks/test", "--lines 200", _EVERY_INTERFACE),
-        _translation("en-de/it", "de-en/it/train", "--lines 1000 --shape short", _EVERY_INTERFACE),
-        _translation("en-de/law", "de-en/law/test", "--lines 80", f"{_CT2},{_ONMT}"),
-        _translation(
-            "en-de/base",
-            "de-en/koran/test",
-            "--lines 2 --shape long",
-            "stock,default,api,server,onmt",
-        ),
-        _translation(
-            "google-t5/t5-base",
-            "de-en/news/test",
-            "--lines 30",
-            f"{_CT2.removesuffix(',fast')},{_ONMT}",
-        ),
-        _translation(
-            _CHINESE_MODEL,
-            "en-zh/law/test",
-            "--lines 1000",
-            "stock,hand-tuned,default,api,server,onmt",
-            "zh",
-        ),
+        "python -m tools.benchmarks.tuning data",
+        _TRANSLATION,
+        _SHORT_JOBS,
+        _INTERFACES,
+        f"{_TRANSLATION} --sets talks --lines 200 --systems stock-onmt,onmt,onmt-int8,stock",
+        f"{_TRANSLATION} --sets it --lines 500 --shape short --systems tuned,default,fast",
+        f"{_TRANSLATION} --sets news --lines 8 --shape long --systems tuned,default",
+        f"{_TRANSLATION} --sets news --lines 200 --model google-t5/t5-base --systems tuned,default",
+        f"{_TRANSLATION} --sets law --lines 1000 --model {_CHINESE_MODEL} --systems tuned,default",
+        "python -m tools.benchmarks.fixed_lengths",
     ],
-    "server": ["python -m tools.benchmarks.server data/de-en/it/valid.en.gz --seconds 180"],
+    "server": [_SERVER_LOAD, "python -m tools.benchmarks.server data --modules 50"],
     "filters": [
         "python -m tools.benchmarks.domain_filter speed data",
         "python -m tools.benchmarks.quality_filter data",
@@ -107,8 +89,14 @@ def succeeds(command: str) -> bool:
 
 @click.command(help=__doc__)
 @click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
-def main(groups: tuple[str, ...]) -> None:
-    commands = [command for group in groups or SPEED for command in GROUPS[group]]
+@click.option("--released", metavar="TREE", help="A checkout of an earlier release.")
+def main(groups: tuple[str, ...], released: str | None) -> None:
+    option = f" --released {shlex.quote(os.path.abspath(released))}" if released else ""
+    commands = [
+        command + option if command in _SINCE_RELEASE else command
+        for group in groups or SPEED
+        for command in GROUPS[group]
+    ]
     if failed := [command for command in commands if not succeeds(command)]:
         sys.exit("\n".join(["Failed:", *failed]))
 

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-import ctranslate2
 import torch
 from transformers import BertConfig, EncoderDecoderConfig, EncoderDecoderModel
 
@@ -23,18 +22,19 @@ from onmt_modular.nn.batch import Example, example_size
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import Precision, has_cpu_bf16
 from onmt_modular.text.languages import Direction
+from onmt_modular.text.tokenizers.tokenizer import Tokenizer
 from onmt_modular.training.defaults import options_for_new_run
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.weights.alignment.model import Berts, alignment_model
 from onmt_modular.weights.stored.whole_model import WholeModel
+from tools.benchmarks.fixed_lengths import BEAM, Group, Timing, print_speeds, time_engines
 from tools.benchmarks.peers.fine_tuning import padded
 from tools.experiments.compare_alignments import ENGLISH, GERMAN, MULTILINGUAL
 from tools.scoring import Item, evenly_spaced
 
 DIRECTION = Direction("en", "de")
 SENTENCES = 64  # in a training batch
-TRANSLATION_BATCH = 16
-BEAM = 4
+TRANSLATION_BATCH = 32
 WARM_UP_STEPS = 3
 LEARNING_RATE = 1e-5
 
@@ -114,53 +114,53 @@ def compare_training(
         print(f"training, transformers, bf16, sorted batches: {speed:.1f} sentences/s")
 
 
-def compare_translation(
-    whole: WholeModel, peer: EncoderDecoderModel, test: list[Pair], lines: int
-) -> None:
-    """Print both models' speed of translation.
-
-    Neither is trained, so both write as many pieces as a batch's longest reference has.
-    """
-    tokenizer = whole.tokenizer(DIRECTION)
-    test = evenly_spaced(test, lines)
-    pieces = [(tokenizer.source_pieces(s), len(tokenizer.target_pieces(t))) for s, t in test]
-    batches = [
-        list(zip(*batch, strict=True))
-        for batch in chunks(sorted(pieces, key=lambda p: -p[1]), TRANSLATION_BATCH)
-    ]
-    with tempfile.TemporaryDirectory() as export:
-        write_model(whole.trained, tokenizer, Path(export), "int8")
-        translator = ctranslate2.Translator(
-            export, inter_threads=available_cores(), intra_threads=1
-        )
+def generate_seconds(peer: EncoderDecoderModel, tokenizer: Tokenizer, groups: list[Group]) -> float:
     torch.set_num_threads(available_cores())
-    pending = []
     started = time.perf_counter()
-    for sources, lengths in batches:
-        fixed = dict.fromkeys(("min_decoding_length", "max_decoding_length"), lengths[0])
-        pending += translator.translate_batch(sources, beam_size=BEAM, asynchronous=True, **fixed)
-    for result in pending:
-        result.result()
-    print(f"translation, CTranslate2 int8: {lines / (time.perf_counter() - started):.1f} lines/s")
-    started = time.perf_counter()
-    for sources, lengths in batches:
+    for sources, steps in groups:
         ids = padded(list(map(tokenizer.source.ids, sources)), -1)
-        fixed = dict.fromkeys(("min_new_tokens", "max_new_tokens"), lengths[0])
         peer.eval().generate(
             ids.clamp_min(0),
             attention_mask=ids >= 0,
             num_beams=BEAM,
             decoder_start_token_id=0,
-            **fixed,
+            min_new_tokens=steps,
+            max_new_tokens=steps,
         )
-    print(f"translation, generate: {lines / (time.perf_counter() - started):.1f} lines/s")
+    return time.perf_counter() - started
+
+
+def compare_translation(
+    whole: WholeModel, peer: EncoderDecoderModel, test: list[Pair], lines: int
+) -> None:
+    """Print the speed of translation of our model in both engines, and of the peer.
+
+    Neither is trained, so all write as many pieces as a batch's longest reference has.
+    """
+    tokenizer = whole.tokenizer(DIRECTION)
+    test = evenly_spaced(test, lines)
+    pieces = [(tokenizer.source_pieces(s), len(tokenizer.target_pieces(t))) for s, t in test]
+    groups = [
+        Group([source for source, _ in batch], batch[0][1])
+        for batch in chunks(sorted(pieces, key=lambda p: -p[1]), TRANSLATION_BATCH)
+    ]
+    generate_seconds(peer, tokenizer, [Group(groups[0].sources[:1], 2)])  # warms up
+    timings = [Timing("generate, float32", generate_seconds(peer, tokenizer, groups))]
+    if has_cpu_bf16():
+        seconds = generate_seconds(peer.to(torch.bfloat16), tokenizer, groups)
+        timings.append(Timing("generate, bf16", seconds))
+        timings.sort(key=lambda each: each.seconds)  # the others are compared with the first
+    with tempfile.TemporaryDirectory() as export:
+        write_model(whole.trained, tokenizer, Path(export), "int8")
+        timings += time_engines(whole.trained, tokenizer, Path(export), groups)
+    print_speeds(timings, groups)
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
 @click.option("--depth", type=click.Choice([3, 6, 9, 12]), default=3, help="Of each module.")
 @click.option("--steps", default=8, help="To train; 0 for none.")
-@click.option("--lines", default=160, help="To translate; 0 for none.")
+@click.option("--lines", default=128, help="To translate; 0 for none.")
 def main(folder: Path, depth: int, steps: int, lines: int) -> None:
     use_huge_pages()
     train, test = (

@@ -1,7 +1,8 @@
 """Measure each command's time and peak memory on a usual input, and on ten times as much.
 
 Inputs are drawn from all train files of DATA/de-en, or of DATA/en-zh for Chinese. No line repeats:
-past the end of the files, each gets a number.
+past the end of the files, each gets a number. Translation is one process, whose peak resident
+memory is given. For the other commands it is the sum over their processes.
 """
 
 import random
@@ -17,20 +18,28 @@ import click
 import yaml
 from tabulate import tabulate
 
-from onmt_modular.export.composing import composed_folder
 from onmt_modular.formats.lines import Pair, line_writer, read_pairs
-from onmt_modular.zoo.catalog import ZooCatalog
-from tools.benchmarks.processes import ONMT_MODULAR, ONMT_TRAIN, ONMT_TRANSLATE, Command, measure
+from tools.benchmarks.processes import (
+    ONMT_MODULAR,
+    ONMT_TRAIN,
+    ONMT_TRANSLATE,
+    Command,
+    data_argument,
+    measure,
+)
 
 MODEL = "en-de/base"
+WARM_UP_LINES = 16
 SMALL = {"backbone": "random", "hidden_size": 192, "heads": 4, "transformer_ff": 512, "layers": 3}
 
 
 class Inputs:
     """Writes inputs of a given size, and builds the commands that read them."""
 
-    def __init__(self, data: Path, scratch: Path) -> None:
+    def __init__(self, data: Path, scratch: Path, beam: int, longest: int | None) -> None:
         self.data = data
+        self.beam = beam
+        self.longest = longest
         self.scratch = scratch
         self.output = scratch / "out/put"
         self._pool = cache(self._read)
@@ -39,6 +48,8 @@ class Inputs:
         paths = sorted(self.data.glob(f"{'-'.join(sorted(['en', language]))}/*/train.en.gz"))
         files = ((path, path.with_name(f"train.{language}.gz")) for path in paths)
         pairs = list(dict(pair for both in files for pair in read_pairs(*both)).items())
+        if self.longest:
+            pairs = [pair for pair in pairs if len(pair[0]) <= self.longest]
         random.Random(0).shuffle(pairs)
         return pairs
 
@@ -78,11 +89,12 @@ class Inputs:
         return [ONMT_TRAIN, "-config", self.scratch / "run.yaml"]
 
     def translating(self, source: Path) -> Command:
-        return [ONMT_MODULAR, "translate", MODEL, "--beam", 1, "-i", source, "-o", self.output]
+        files = ["-i", source, "-o", self.output]
+        return [ONMT_MODULAR, "translate", MODEL, "--beam", self.beam, *files]
 
     def onmt_translating(self, lines: int) -> Command:
         files = ["-src", self.pairs(lines)[0], "-output", self.output]
-        return [ONMT_TRANSLATE, "-model", MODEL, "-beam_size", 1, *files]
+        return [ONMT_TRANSLATE, "-model", MODEL, "-beam_size", self.beam, *files]
 
     def quality_filtering(self, pairs: int) -> Command:
         options = ["--forward", MODEL, "-o", self.output]
@@ -121,12 +133,12 @@ CASES: dict[str, tuple[int, Callable[[Inputs, int], Command]]] = {
     "train: pairs": (200_000, lambda inputs, n: inputs.training(n, 5)),
     "train: steps": (20, lambda inputs, n: inputs.training(200_000, n)),
     "train Chinese: pairs": (100_000, lambda inputs, n: inputs.training(n, 5, "zh", **SMALL)),
-    "translate: lines": (400, lambda inputs, n: inputs.translating(inputs.pairs(n)[0])),
+    "translate: lines": (2000, lambda inputs, n: inputs.translating(inputs.pairs(n)[0])),
     "translate: sentences in one line": (
         100,
         lambda inputs, n: inputs.translating(inputs.one_line(n)),
     ),
-    "onmt_translate: lines": (200, Inputs.onmt_translating),
+    "onmt_translate: lines": (2000, Inputs.onmt_translating),
     "filter domain: pairs": (1_000_000, lambda inputs, n: inputs.filtering(*inputs.pairs(n))),
     "filter domain, Chinese: pairs": (
         200_000,
@@ -140,20 +152,35 @@ CASES: dict[str, tuple[int, Callable[[Inputs, int], Command]]] = {
 }
 
 
+def warm_up(inputs: Inputs) -> None:
+    """Compose the model and compile the kernels, which only a first run has to do."""
+    for engine in ("ct2", "torch"):
+        measure([*inputs.translating(inputs.pairs(WARM_UP_LINES)[0]), "--engine", engine])
+    measure(inputs.onmt_translating(WARM_UP_LINES))
+    shutil.rmtree(inputs.output.parent)
+
+
 @click.command(help=__doc__)
-@click.argument("data", type=Path)
-@click.option("--only", default="", help="The start of the cases' names.")
-def main(data: Path, only: str) -> None:
-    composed_folder(MODEL, ZooCatalog())
+@data_argument
+@click.option("--only", multiple=True, default=[""], help="The start of a case's name.")
+@click.option("--beam", default=4, help="Of translation.")
+@click.option("--longest", type=int, help="Use only lines of up to so many characters.")
+@click.option("--usual", "usual_size", type=int, help="In place of each case's usual size.")
+def main(
+    data: Path, only: tuple[str, ...], beam: int, longest: int | None, usual_size: int | None
+) -> None:
+    cases = {name: case for name, case in CASES.items() if name.startswith(only)}
+    if not cases:
+        raise click.BadParameter(f"The cases are: {'; '.join(CASES)}.", param_hint="--only")
     with tempfile.TemporaryDirectory() as scratch:
-        inputs = Inputs(data, Path(scratch))
+        inputs = Inputs(data, Path(scratch), beam, longest)
+        warm_up(inputs)
         rows = []
-        for name, (usual, command) in CASES.items():
-            if not name.startswith(only):
-                continue
+        for name, (own_size, command) in cases.items():
+            usual = usual_size or own_size
             results = []
             for size in (usual, 10 * usual):
-                results.append(measure(command(inputs, size)))
+                results.append(measure(command(inputs, size), has_children="translate" not in name))
                 shutil.rmtree(inputs.output.parent, ignore_errors=True)
             seconds, megabytes = zip(*results, strict=True)
             rows.append([name, usual, *seconds, *megabytes])

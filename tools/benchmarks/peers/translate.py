@@ -5,30 +5,38 @@ It imports nothing of ours, so that its start-up time is that of a plain script.
 
 import argparse
 import json
+import re
+from itertools import islice
 from pathlib import Path
 
 PREFIX = "translate English to German: "
 BEAM = 4
 BATCH_SENTENCES = 32
-BATCH_TOKENS = 1024  # the best that was found for the hand-tuned call
+SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])")
 
 
-def with_ctranslate2(lines: list[str], folder: Path, workers: int | None, beam: int) -> list[str]:
-    """Translate with stock settings, or, given `workers`, with hand-tuned ones."""
+def with_ctranslate2(lines: list[str], options: argparse.Namespace) -> list[str]:
+    """Translate in one call, in which CTranslate2 sorts all lines by length and batches them."""
     import ctranslate2
     import sentencepiece
 
+    folder = options.export
     settings = json.loads((folder / "onmt_modular.json").read_bytes())["tokenizer"]
     pieces = sentencepiece.SentencePieceProcessor(str(folder / settings["source_model"]))
     prefix = settings["source_prefix"]
-    batch = [[*prefix, *pieces.encode(line, out_type=str), "</s>"] for line in lines]
-    if workers is None:
+    batch = [[*prefix, *source, "</s>"] for source in pieces.encode(lines, out_type=str)]
+    beam = 1 if options.system == "greedy" else BEAM
+    if options.system == "stock":
         results = ctranslate2.Translator(str(folder)).translate_batch(
             batch, beam_size=beam, max_batch_size=BATCH_SENTENCES
         )
     else:
-        translator = ctranslate2.Translator(str(folder), inter_threads=workers, intra_threads=1)
-        size = min(BATCH_TOKENS, sum(map(len, batch)) // workers + max(map(len, batch)))
+        # A small input still gets all cores, and gives each worker a share.
+        workers = min(options.workers or options.cores, len(batch))
+        size = min(options.batch_tokens, sum(map(len, batch)) // workers + max(map(len, batch)))
+        translator = ctranslate2.Translator(
+            str(folder), inter_threads=workers, intra_threads=options.cores // workers
+        )
         results = translator.translate_batch(
             batch, beam_size=beam, max_batch_size=size, batch_type="tokens"
         )
@@ -53,20 +61,24 @@ def with_transformers(lines: list[str]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("system", choices=["stock", "hand-tuned", "greedy", "transformers"])
+    parser.add_argument("system", choices=["stock", "tuned", "greedy", "transformers"])
     parser.add_argument("export", type=Path)
     parser.add_argument("source", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("cores", type=int)
+    parser.add_argument("--workers", type=int, help="Default: one for each core.")
+    parser.add_argument("--batch-tokens", type=int, default=1024)
+    parser.add_argument("--split", action="store_true", help="Cut paragraphs into sentences.")
     options = parser.parse_args()
     lines = options.source.read_text("utf-8").split("\n")[:-1]
+    groups = [SENTENCE_END.split(line) if options.split else [line] for line in lines]
+    sentences = [sentence for group in groups for sentence in group]
     if options.system == "transformers":
-        translations = with_transformers(lines)
+        translations = iter(with_transformers(sentences))
     else:
-        workers = None if options.system == "stock" else options.cores
-        beam = 1 if options.system == "greedy" else BEAM
-        translations = with_ctranslate2(lines, options.export, workers, beam)
-    options.output.write_text("".join(f"{line}\n" for line in translations), "utf-8")
+        translations = iter(with_ctranslate2(sentences, options))
+    joined = (" ".join(islice(translations, len(group))) for group in groups)
+    options.output.write_text("".join(f"{line}\n" for line in joined), "utf-8")
 
 
 if __name__ == "__main__":
