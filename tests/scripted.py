@@ -9,12 +9,14 @@ from onmt_modular.translation.lines import translate_lines
 class ScriptedEngine:
     """`script` gives a text's hypotheses, as text or as pieces. Without one, it copies."""
 
+    prunes = False
+
     def __init__(self, pipeline, script=None, draw=None):
         self.pipeline, self._script, self._draw = pipeline, script, draw
         self.asked = []
         self.links = {}  # from a target piece's text to that of the source piece it attends to
 
-    def search(self, sources, progress=None):
+    def search(self, sources, progress=None, is_retry=False):
         return [[Hypothesis(pieces) for pieces in self._answers(source)] for source in sources]
 
     def attention(self, pairs):

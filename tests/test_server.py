@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -111,7 +112,7 @@ def test_waiting_requests_become_one_call_and_errors_reach_only_their_own():
         return [line.upper() for line in lines]
 
     async def clients():
-        batcher = Batcher(translate, slots=1)
+        batcher = Batcher(SimpleNamespace(review=translate), cores=1)
         asked = [(["a"], "x"), (["b"], "bad"), (["c", "d"], "x"), (["e"], "y")]
         replies = asyncio.gather(*(batcher.translate(*a) for a in asked), return_exceptions=True)
         await asyncio.sleep(0)

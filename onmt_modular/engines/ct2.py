@@ -25,6 +25,8 @@ _running_jobs: set[object] = set()  # in this process, with any model
 class CTranslate2Engine:
     """Translates with one exported folder. Its weights are loaded on first use."""
 
+    prunes = False
+
     def __init__(
         self,
         folder: Path,
@@ -51,7 +53,7 @@ class CTranslate2Engine:
             self._translator(1)
 
     def search(
-        self, sources: list[Pieces], progress: Progress | None = None
+        self, sources: list[Pieces], progress: Progress | None = None, is_retry: bool = False
     ) -> list[list[Hypothesis]]:
         total, pending = sum(map(len, sources)), []
         tokens = _TOKENS_PER_BATCH[self._device]

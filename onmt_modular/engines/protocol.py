@@ -21,9 +21,10 @@ class Engine(Protocol):
     """One model, ready to translate with its search settings."""
 
     pipeline: TextPipeline
+    prunes: bool  # whether a retry of the same source can find more hypotheses
 
     def search(
-        self, sources: list[Pieces], progress: Progress | None = None
+        self, sources: list[Pieces], progress: Progress | None = None, is_retry: bool = False
     ) -> Sequence[Sequence[Hypothesis]]:
         """Return each source's hypotheses, best first.
 

@@ -127,7 +127,8 @@ class KVCache:
         stored, rows = as_array(cache), len(queries)
         vectors = stored[:0]
         if offsets is not None:
-            vectors = as_array(functional.pad(offsets.detach(), (0, 0, 0, 1)).to(cache.dtype))
+            spacious = functional.pad(offsets.detach(), (0, 0, 0, cached_attention.SPARE_ROWS))
+            vectors = as_array(spacious.to(cache.dtype))
         result = torch.empty(rows, cache.shape[1] // 2)
         run_on_threads(
             cached_attention.attend,

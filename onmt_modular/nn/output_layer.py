@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from onmt_modular.nn.kernels import top_k
-from onmt_modular.nn.kernels.simd import LANES, as_array
+from onmt_modular.nn.kernels.cached_attention import PAIR, SPARE_ROWS
+from onmt_modular.nn.kernels.simd import as_array
 from onmt_modular.nn.parts import Linear
 from onmt_modular.nn.prepacked import Int8Product
 
@@ -143,8 +144,8 @@ class OutputLayer:
     @cached_property
     def _rows(self) -> NDArray[np.uint16]:
         weight = self._output.weight.bfloat16()
-        if weight.shape[1] % LANES:  # The kernel reads whole vectors, also of the last row.
-            weight = functional.pad(weight, (0, 0, 0, 1))
+        if weight.shape[1] % PAIR:  # The kernel reads whole vectors, also of the last row.
+            weight = functional.pad(weight, (0, 0, 0, SPARE_ROWS))
         return as_array(weight)
 
 

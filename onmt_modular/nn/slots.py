@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from onmt_modular.nn.kernels.cached_attention import SPARE_ROWS
+
 # Looking for unused slots waits for a GPU, so it leaves room for this many more steps.
 _STEPS_OF_ROOM = 16
 _GROWTH = 1.5  # growing copies the caches, so it should be rare
@@ -28,9 +30,9 @@ class SlotTable:
         self._steps = 0
 
     def cache(self, layer: Hashable) -> Tensor:
-        """Return a layer's cache. It has a spare row, which the kernel may read."""
+        """Return a layer's cache. It has spare rows, which the kernel may read."""
         cache = self._caches.get(layer, self._empty_cache)
-        if (missing := self._capacity + 1 - cache.shape[0]) > 0:
+        if (missing := self._capacity + SPARE_ROWS - cache.shape[0]) > 0:
             cache = self._caches[layer] = functional.pad(cache, (0, 0, 0, missing))
         return cache
 

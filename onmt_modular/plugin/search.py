@@ -28,6 +28,8 @@ _TOKENS_PER_BATCH = 4096
 class Search:
     """Translates batches with OpenNMT-py's `Translator`, one batch on each core."""
 
+    prunes = False
+
     def __init__(self, text_model: TextModel, opt: Any) -> None:
         """`opt` holds `onmt_translate`'s options, and `opt.chosen` those that the user set."""
         self.text_model = text_model
@@ -46,7 +48,7 @@ class Search:
         self._workers = Workers(parallel=self._device.type == "cpu" and not samples)
 
     def search(
-        self, sources: list[Pieces], progress: Progress | None = None
+        self, sources: list[Pieces], progress: Progress | None = None, is_retry: bool = False
     ) -> list[list[Hypothesis]]:
         results = self._workers.map(self._search_batch, self._batches(sources))
         return [found for batch in results for found in batch]
@@ -131,6 +133,8 @@ class _SearchEncoder(ModularEncoder):
 
 class _SearchDecoder(ModularDecoder):
     """Includes the output layer, which then runs once for each sentence at the first step."""
+
+    prunes = False
 
     def __init__(self, text_model: TextModel) -> None:
         super().__init__(text_model)

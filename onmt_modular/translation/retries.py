@@ -1,22 +1,25 @@
 """Translate sentences, check each, and retry those that fail.
 
-The retries come cheapest first: the other hypotheses of the beam, the same model with the numbers
-masked, and then the bare backbone in both ways. The first translation that passes wins. If none
-does, the model's own with the least severe problems stays, and is flagged.
+The retries come cheapest first: the other hypotheses of the beam, those that pruning dropped, the
+same model with the numbers masked, and then the bare backbone in both ways. The first translation
+that passes wins. If none does, the model's own with the least severe problems stays, and is
+flagged.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from onmt_modular.engines.protocol import AttentionWeights, Engine, Hypothesis, Progress
 from onmt_modular.text.checks import Problem, severity
 from onmt_modular.text.inline.segment import Part
-from onmt_modular.text.pipeline import Decoded, Sentence
+from onmt_modular.text.pipeline import Decoded, Pieces, Sentence
 
 # Returns the engine of a module's bare backbone, if that translates. It is asked only when needed.
 Fallback = Callable[[], Engine | None]
+Readings = dict[Sentence, Sentence]  # each sentence in the form that an engine gets
+Beams = dict[Pieces, Sequence[Hypothesis]]
 
 _MASKING_HELPS = {"number", "date", "unit"}  # A currency sign is masked with its amount.
 # Nonsense can pass the checks too, so a retry must be nearly as likely as the first translation,
@@ -48,15 +51,27 @@ def best_candidates(
 ) -> dict[Sentence, list[Candidate]]:
     """Return up to `n_best` finished translations of each sentence, best first."""
     attempts = _Attempts(engine, n_best, checks)
-    attempts.add(engine, {sentence: sentence for sentence in sentences}, progress)
-    attempts.add(engine, attempts.with_numbers_masked(engine))
+    readings = {sentence: sentence for sentence in sentences}
+    attempts.add(engine, readings, _beams(engine, readings.values(), progress))
+    attempts.retry(engine, {each: each for each in attempts.failing()} if engine.prunes else {})
     if attempts.failing() and (backbone := fallback()):
         encode = backbone.pipeline.encode
-        attempts.add(backbone, {each: encode(each.segment) for each in attempts.failing()})
-        attempts.add(backbone, attempts.with_numbers_masked(backbone))
+        attempts.retry(backbone, {each: encode(each.segment) for each in attempts.failing()})
     chosen = {sentence: found[:n_best] for sentence, found in attempts.candidates.items()}
     _finish([candidate for candidates in chosen.values() for candidate in candidates])
     return chosen
+
+
+def _beams(
+    engine: Engine,
+    readings: Iterable[Sentence],
+    progress: Progress | None = None,
+    is_retry: bool = False,
+) -> Beams:
+    """Search each distinct input once, the longest first."""
+    sources = sorted(dict.fromkeys(each.pieces for each in readings), key=len, reverse=True)
+    found = engine.search(sources, progress, is_retry) if sources else []
+    return dict(zip(sources, found, strict=True))
 
 
 class _Attempts:
@@ -67,14 +82,16 @@ class _Attempts:
         self._first_engine, self._n_best, self._checks = first_engine, n_best, checks
         self._first: dict[Sentence, Candidate] = {}
 
-    def add(
-        self, engine: Engine, readings: dict[Sentence, Sentence], progress: Progress | None = None
-    ) -> None:
-        """Translate each sentence in the form that `readings` gives it."""
-        # Each distinct input is searched once, the longest first.
-        sources = list(dict.fromkeys(reading.pieces for reading in readings.values()))
-        sources.sort(key=len, reverse=True)
-        beams = dict(zip(sources, engine.search(sources, progress) if sources else [], strict=True))
+    def retry(self, engine: Engine, readings: Readings) -> None:
+        """Try these readings, and then the sentences that still fail with their numbers masked."""
+        masked = self._with_numbers_masked(engine)
+        # One search does both, for a second one would take as many steps on still fewer sentences.
+        beams = _beams(engine, [*readings.values(), *masked.values()], is_retry=True)
+        self.add(engine, readings, beams)
+        self.add(engine, {each: masked[each] for each in self.failing() if each in masked}, beams)
+
+    def add(self, engine: Engine, readings: Readings, beams: Beams) -> None:
+        """Check what the engine has found for each sentence's reading."""
         for sentence, reading in readings.items():
             found = self.candidates[sentence]
             found += self._checked(engine, sentence, reading, beams[reading.pieces])
@@ -84,7 +101,7 @@ class _Attempts:
     def failing(self) -> list[Sentence]:
         return [sentence for sentence, found in self.candidates.items() if found[0].problems]
 
-    def with_numbers_masked(self, engine: Engine) -> dict[Sentence, Sentence]:
+    def _with_numbers_masked(self, engine: Engine) -> Readings:
         return {
             sentence: engine.pipeline.encode(sentence.segment, masks_numbers=True)
             for sentence in self.failing()

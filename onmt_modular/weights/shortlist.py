@@ -55,6 +55,16 @@ class Shortlist:
         links = np.concatenate([self.links, other.links], axis=1)
         return Shortlist(np.union1d(self.frequent, other.frequent).astype(np.int32), links)
 
+    def widened(self, size: int) -> "Shortlist":
+        """Always allow up to `size` pieces, adding those that the most source pieces link to."""
+        counts = np.bincount(self.links[1])
+        most_linked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        more = most_linked[~np.isin(most_linked, self.frequent)][
+            : max(0, size - len(self.frequent))
+        ]
+        frequent = np.union1d(self.frequent, more).astype(np.int32)
+        return Shortlist(frequent, self.links[:, ~np.isin(self.links[1], more)])
+
     def links_for(self, tokenizer: Tokenizer) -> "Links":
         """Return what each source piece allows. It may also be copied, with or without a space."""
         sources, index = tokenizer.source.vocabulary, tokenizer.target.index

@@ -4,7 +4,7 @@ import asyncio
 import mimetypes
 import socket
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,6 @@ from onmt_modular.translation.translator import Translator
 from onmt_modular.zoo.catalog import AUTO, BASE, ZooCatalog
 from onmt_modular.zoo.index import split_version
 
-# A large request is translated in parts of this size for each core. A part fills the batches, and
-# is short enough that other clients soon get their turn.
-_PART_CHARACTERS_PER_CORE = 12_000
 # Looking for a near name is slow, so only the start of an unknown name is compared.
 _COMPARED_NAME_CHARACTERS = 100
 _PAGE_FOLDER = Path(__file__).parent / "page"
@@ -42,8 +39,7 @@ def create_app(
     and so no path of its own choosing.
     """
     offered = dict.fromkeys(models, "") if models else _zoo_models(translator.catalog)
-    cores = available_cores()
-    batcher = Batcher(lambda lines, model: list(translator.review(lines, model)), slots=cores)
+    batcher = Batcher(translator, cores=available_cores())
     app = FastAPI(title="onmt-modular", openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=list(hosts))
 
@@ -71,9 +67,8 @@ def create_app(
         found: dict[RoutedLine, Review] = {}
 
         async def translate_with(model: str, its_lines: list[str]) -> None:
-            for part in _split_into_parts(its_lines, _PART_CHARACTERS_PER_CORE * cores):
-                for review in await batcher.translate(part, model):
-                    found[review.source, model] = review
+            async for reviews in batcher.translate_in_parts(its_lines, model):
+                found.update(((review.source, model), review) for review in reviews)
                 if await request.is_disconnected():
                     raise HTTPException(499, "The client has left.")
 
@@ -111,24 +106,6 @@ def serve(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         print(f"Serving on http://{host}:{listener.getsockname()[1]}", flush=True)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
-
-
-def _split_into_parts(lines: list[str], characters: int) -> Iterator[list[str]]:
-    """Yield the distinct lines, shortest first, in parts of about `characters`.
-
-    Between two parts, other requests get their turn, and the client can give up.
-    """
-    part: list[str] = []
-    size = 0
-    for line in sorted(dict.fromkeys(lines), key=len):
-        part.append(line)
-        size += len(line)
-        if size >= characters:
-            yield part
-            part = []
-            size = 0
-    if part:
-        yield part
 
 
 def _zoo_models(catalog: ZooCatalog) -> dict[str, str]:

@@ -18,6 +18,8 @@ from onmt_modular.weights.shortlist import Shortlist
 
 # Each n-gram's amount is added to the logit of its last piece, wherever the others precede it.
 NgramBonuses = Mapping[Pieces, float]
+# A shortlist is made for a batch, whose sentences lend each other pieces. One sentence needs more.
+_COMMON_PIECES = 8000
 
 
 class TorchEngine:
@@ -33,7 +35,7 @@ class TorchEngine:
     ) -> None:
         """A hypothesis is dropped once it is `margin` nats behind the best of its sentence."""
         self._scheduler, self._model, self.pipeline = scheduler, model, pipeline
-        self._margin = margin
+        self._margin, self.prunes = margin, margin < math.inf
         tokenizer = pipeline.tokenizer
         forced = tokenizer.opening[1:]
         banned = tokenizer.target.ids(tokenizer.settings.banned)
@@ -45,19 +47,21 @@ class TorchEngine:
             *(Bonus(piece, 2 * FORCING_BONUS, step) for step, piece in enumerate(forced)),
             Bonus(tokenizer.end_id, -math.inf, step=len(forced)),  # so it is never empty
         ]
-        self._links = shortlist.links_for(tokenizer) if shortlist else None
+        self._links = shortlist.widened(_COMMON_PIECES).links_for(tokenizer) if shortlist else None
         self._common = self._links and CommonPieces(self._links.always, model.output)
 
     def search(
         self,
         sources: list[Pieces],
         progress: Progress | None = None,
+        is_retry: bool = False,
         bonuses: Sequence[NgramBonuses] | None = None,
     ) -> list[list[Hypothesis]]:
         """Return each source's hypotheses, best first. `bonuses` steer each towards a wording."""
         tokenizer = self.pipeline.tokenizer
         pairs = zip(sources, bonuses or [{}] * len(sources), strict=True)
-        results = self._scheduler.search([self._request(*pair) for pair in pairs], progress)
+        requests = [self._request(source, ngrams, is_retry) for source, ngrams in pairs]
+        results = self._scheduler.search(requests, progress)
         if not all(results):
             raise ModularError("The model's scores are not numbers. Its weights may be damaged.")
         forced = len(tokenizer.opening) - 1
@@ -74,7 +78,7 @@ class TorchEngine:
     ) -> Iterator[AttentionWeights]:
         return forced_attention(self._model, self.pipeline.tokenizer, pairs)
 
-    def _request(self, source: Pieces, ngrams: NgramBonuses) -> Request:
+    def _request(self, source: Pieces, ngrams: NgramBonuses, is_retry: bool = False) -> Request:
         tokenizer = self.pipeline.tokenizer
         ids = tokenizer.source.ids(source)
         bonuses = []
@@ -90,4 +94,6 @@ class TorchEngine:
         limit = len(tokenizer.opening) - 1 + self.pipeline.output_limit(source)
         start, end = tokenizer.start_id, tokenizer.end_id
         bonuses += self._rules
-        return Request(self._model, ids, start, end, limit, self._margin, bonuses, allowed)
+        # The checks choose among a retry's hypotheses, so it keeps them all.
+        margin = math.inf if is_retry else self._margin
+        return Request(self._model, ids, start, end, limit, margin, bonuses, allowed)

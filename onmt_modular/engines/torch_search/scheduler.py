@@ -19,11 +19,14 @@ from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.output_layer import OutputLayer
 from onmt_modular.nn.workers import MOST_WORKERS, usable_threads
 
-# A batch's room. On a CPU, more would save little of the time that reading the weights takes.
-_HYPOTHESES = {"cpu": 384, "cuda": 4096}
+# A batch's room, with every beam at its widest. More would add memory and little speed.
+_HYPOTHESES = {"cpu": 768, "cuda": 4096}
 _SOURCE_TOKENS = {"cpu": 4096, "cuda": 32_768}
 # Enc is slow on few rows, so a batch is refilled only once it is less full than this.
 _REFILLED_BELOW = 0.85
+# A smaller model's products are so short that threads mostly wait for each other, and on a busy
+# machine for a hundred times as long.
+_SMALLEST_THREADED_WIDTH = 768
 
 
 class Scheduler:
@@ -79,8 +82,7 @@ class Scheduler:
         while (admitted := self._admit(held)) or held:
             held = held + admitted
             try:
-                if (share := self._cores // len(self._loads)) != torch.get_num_threads():
-                    torch.set_num_threads(share)
+                self._share_cores()
                 batch = batch or DecodingBatch(self.backbone, self.output, self.width)
                 with torch.no_grad():
                     if admitted:
@@ -92,6 +94,13 @@ class Scheduler:
                     with suppress(InvalidStateError):  # it has ended, or was cancelled
                         request.result.set_exception(error)
                 held, batch = [], None
+
+    def _share_cores(self) -> None:
+        """Set the calling worker's threads. With a large model, it takes those of idle workers."""
+        is_large = self.backbone.architecture.width >= _SMALLEST_THREADED_WIDTH
+        share = self._cores // (len(self._loads) if is_large else self._most_workers)
+        if share != torch.get_num_threads():
+            torch.set_num_threads(share)
 
     def _admit(self, held: Sequence[Request]) -> list[Request]:
         """Take sentences for the calling worker's batch. One with none left is signed off."""

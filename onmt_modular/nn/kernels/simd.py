@@ -10,7 +10,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from llvmlite import ir
@@ -20,16 +19,10 @@ from numba.extending import models, overload, register_model
 from numpy.typing import NDArray
 from torch import Tensor
 
+from onmt_modular.nn.kernels.compiling import inlined, intrinsic, kernel  # noqa: F401
+
 LANES = 16
 CACHE_LINE = 64  # bytes
-
-# Infinities must survive, so of the fast-math flags only those that reorder sums are on.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
-_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-# For functions that Python calls, and for those that only other kernels call.
-kernel: Callable[..., Any] = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
-inlined: Callable[..., Any] = numba.njit(forceinline=True, **_OPTIONS, **_INTERNAL)
-intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 INT32 = ir.IntType(32)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -69,6 +62,7 @@ class _RegisterModel(models.PrimitiveModel):
 
 
 vector = Register("float", LANES)
+_pair = types.UniTuple(vector, 2)
 
 
 def call(builder: Any, name: str, result: ir.Type, *arguments: Any, **flags: Any) -> Any:
@@ -167,6 +161,48 @@ def store_first(typing: Any, array: Any, offset: Any, count: Any, values: Any) -
         call(builder, name, ir.VoidType(), given[3], place, INT32(4), mask)
 
     return types.void(array, types.intp, types.intp, vector), emit
+
+
+def _even_and_odd(context: Any, builder: Any, low: Any, high: Any) -> Any:
+    halves = [shuffle(builder, low, high, range(first, 2 * LANES, 2)) for first in (0, 1)]
+    return context.make_tuple(builder, _pair, halves)
+
+
+@intrinsic
+def load_pair(typing: Any, array: Any, offset: Any) -> Any:
+    """Read 32 numbers as two vectors, of the even and the odd ones. For bfloat16 that is fastest."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        place = address(context, builder, array, given[0], given[1], FLOATS)
+        first = builder.load(place, align=1)
+        if array.dtype == types.float32:
+            second = builder.load(builder.gep(place, [INT32(1)]), align=1)
+            return _even_and_odd(context, builder, first, second)
+        bits = builder.bitcast(first, INTEGERS)
+        halves = builder.shl(bits, INTEGERS(16)), builder.and_(bits, INTEGERS(-1 << 16))
+        return context.make_tuple(builder, _pair, [builder.bitcast(x, FLOATS) for x in halves])
+
+    return _pair(array, types.intp), emit
+
+
+@intrinsic
+def deinterleave(typing: Any, low: Any, high: Any) -> Any:
+    """Return the even and the odd lanes of two vectors."""
+    return _pair(vector, vector), lambda context, builder, _, given: _even_and_odd(
+        context, builder, *given
+    )
+
+
+@intrinsic
+def interleave(typing: Any, even: Any, odd: Any) -> Any:
+    """The inverse of `deinterleave`."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        lanes = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
+        halves = [shuffle(builder, given[0], given[1], lanes[at : at + LANES]) for at in (0, LANES)]
+        return context.make_tuple(builder, _pair, halves)
+
+    return _pair(vector, vector), emit
 
 
 @intrinsic

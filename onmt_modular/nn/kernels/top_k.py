@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onmt_modular.nn.kernels import int8, simd
-from onmt_modular.nn.kernels.cached_attention import add_scores
+from onmt_modular.nn.kernels.cached_attention import PAIR, add_scores, prepare_query
 from onmt_modular.nn.kernels.simd import LANES, broadcast, inlined, kernel, load, load_first
 
 Floats = NDArray[np.float32]
@@ -76,14 +76,16 @@ def add_listed(
 ) -> None:
     """Take in the logits of each row's own pieces: the rising `ids` in its span of [rows, 2]."""
     width = states.shape[1]
-    state = simd.aligned_matrix(1, -(-width // LANES) * LANES, np.float32)
-    logits = np.zeros((len(states), (spans[:, 1] - spans[:, 0]).max() + LANES), np.float32)
+    state = simd.aligned_matrix(1, -(-width // PAIR) * PAIR, np.float32)
+    longest = 0
+    for row in range(len(spans)):  # with `max()`, loading the kernel would import SciPy
+        longest = max(longest, spans[row, 1] - spans[row, 0])
+    logits = np.zeros((len(states), longest + LANES), np.float32)
     for row, piece, amount in zip(*bonuses):  # noqa: B905
         _add_bonus(logits, row, ids[spans[row, 0] : spans[row, 1]], piece, amount)
     for row in range(len(states)):
         own = ids[spans[row, 0] : spans[row, 1]]
-        for at in range(0, width, LANES):
-            simd.store(state, at, load_first(states, row * width + at, width - at, 0))
+        prepare_query(states, row, width, 1.0, state)
         for column in range(len(own) if len(bias) else 0):
             logits[row, column] += bias[own[column]]
         add_scores(state, weight, own, len(own), 0, logits[row : row + 1])
