@@ -184,7 +184,8 @@ def test_a_bonus_steers_its_own_sentence_and_only_after_its_context(backbones, p
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
-def test_each_sentence_has_its_own_shortlist(backbones, precision):
+def test_each_sentence_has_its_own_shortlist(backbones, precision, monkeypatch):
+    monkeypatch.setattr("onmt_modular.engines.torch_search.engine._COMMON_PIECES", 4)
     weights, pipeline, _ = load(backbones["t5-small"])
     tokenizer, index = pipeline.tokenizer, pipeline.tokenizer.target.index
     common = np.array([index[piece] for piece in ["▁Das", "▁ist", "▁klein", "."]], np.int32)
@@ -217,6 +218,13 @@ def test_off_the_cpu_it_finds_the_same_and_seldom_waits_for_the_device(
         engine = new_engine(weights, pipeline, trans, device=guard.device, margin=3.0)
         assert_same(engine.search(sources), expected)
     assert len(waits) >= 16 and sum(waits) <= 1 + len(waits) / 6
+
+
+def test_a_shortlist_is_widened_by_its_most_linked_pieces():
+    links = np.array([[0, 1, 2, 0, 1, 2], [7, 7, 7, 5, 5, 9]], np.int32)
+    widened = Shortlist(np.array([3], np.int32), links).widened(3)
+    assert widened.frequent.tolist() == [3, 5, 7] and widened.links.tolist() == [[2], [9]]
+    assert widened.widened(100).frequent.tolist() == [3, 5, 7, 9]
 
 
 def test_a_failure_reaches_the_caller_and_the_next_search_works(backbones, monkeypatch):

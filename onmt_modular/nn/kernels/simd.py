@@ -170,7 +170,7 @@ def _even_and_odd(context: Any, builder: Any, low: Any, high: Any) -> Any:
 
 @intrinsic
 def load_pair(typing: Any, array: Any, offset: Any) -> Any:
-    """Read 32 numbers as two vectors, of the even and the odd ones. For bfloat16 that is fastest."""
+    """Read the even and the odd ones of 32 numbers, which for bfloat16 needs no shuffle."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         place = address(context, builder, array, given[0], given[1], FLOATS)
