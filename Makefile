@@ -31,6 +31,7 @@ install: .venv/installed
 	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	if command -v nvidia-smi >/dev/null; then $(BIN)/python -m pip install --quiet nvidia-cublas-cu12; fi
+	$(BIN)/onmt_modular compile-kernels
 	touch $@
 
 demo: install

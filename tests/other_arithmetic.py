@@ -14,8 +14,14 @@ import ctranslate2
 
 MODEL = Path(__file__).parent / "stored/1/export"
 SETTINGS = [
-    # With VNNI: an AVX2 machine, for torch too. Intel's CPUs use MKL unless told not to.
-    {"CT2_USE_MKL": "0", "ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"},
+    # With VNNI: an AVX2 machine, for torch and numba too. Intel's CPUs use MKL unless told not to.
+    {
+        "CT2_USE_MKL": "0",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    },
     # AMD's CPUs without VNNI: on them, MKL's products do not saturate.
     {"CT2_USE_MKL": "1"},
 ]

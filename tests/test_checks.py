@@ -200,6 +200,21 @@ def test_another_hypothesis_is_the_first_retry(pipeline):
     assert ladder(pipeline, line, module, {}) == ("10 Patienten starben.", [], [line])
 
 
+def test_what_pruning_dropped_is_tried_before_masking(pipeline):
+    class Pruning(ScriptedEngine):
+        prunes = True
+
+        def search(self, sources, progress=None, is_retry=False):
+            return [beam if is_retry else beam[:1] for beam in super().search(sources)]
+
+    script = {
+        "10 patients died.": ["Patienten starben.", "10 Patienten starben."],
+        "X1 patients died.": ["X1 Kranke starben."],
+    }
+    ((best,),) = translate_lines(["10 patients died."], Pruning(pipeline, script.get))
+    assert best.text == "10 Patienten starben." and not best.problems
+
+
 def test_masked_numbers_come_back_as_the_target_writes_them(pipeline):
     line, masked = "Pay $1,249.50 by March 3rd, 2024 at 10 pm.", "Pay X1 by X2 at X3."
     module = {line: ["Zahle $1,259,50 bis Juli 2024 um 10."], masked: ["Zahle X1 bis X2 um X3."]}

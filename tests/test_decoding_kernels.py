@@ -1,12 +1,14 @@
 """The kernels of translation, against plain torch on random shapes."""
 
 import math
+import os
 import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from helpers import run, spawn, write_lines
 from torch import nn
 
 from onmt_modular.nn.kv_cache import KVCache
@@ -140,3 +142,11 @@ def test_the_likeliest_pieces_are_plain_torchs(seed, precision, is_shortlisted):
     torch.testing.assert_close(scores, every_score[:, :k], atol=1e-4 + rounding, rtol=0)
     torch.testing.assert_close(scores, by_id.gather(1, ids), atol=1e-4 + rounding, rtol=0)
     assert all(len(set(row)) == k for row in ids.tolist())
+
+
+def test_after_compile_kernels_no_default_translation_compiles(tmp_path):
+    source = write_lines(tmp_path / "in", ["Open the <b>file</b>.", "It has 3 pages."])
+    run("onmt_modular", "compile-kernels")
+    command = ("translate", "en-de/it", "-i", source, "--engine", "torch", "--fast")
+    logged = spawn("onmt_modular", *command, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}).stdout
+    assert "data loaded" in logged and "data saved" not in logged

@@ -63,11 +63,11 @@ def new_model(shape: Shape, subwords: Subwords, languages: Sequence[str], seed: 
         )
         for source, target in product(languages, repeat=2)
     }
-    weights = _random_weights(shape, len(vocabulary), seed)
+    weights = random_weights(shape, len(vocabulary), seed)
     return WholeModel(weights, settings, {name: subwords.model}, vocabulary, vocabulary, [])
 
 
-def _random_weights(shape: Shape, vocabulary_size: int, seed: int) -> Weights:
+def random_weights(shape: Shape, vocabulary_size: int, seed: int) -> Weights:
     width, hidden = shape.hidden_size, shape.transformer_ff
     architecture = _architecture(shape)
     generator = np.random.default_rng(seed)

@@ -152,4 +152,13 @@ def serve(**settings: Any) -> None:
     server.serve(**settings)
 
 
-COMMANDS = (demo, translate, export, evaluate, align, serve)
+@click.command()
+def compile_kernels() -> None:
+    """Compile the CPU kernels now. Otherwise the first job that needs them does."""
+    require("torch", "Compiling the kernels")
+    from onmt_modular.recipes import compile_kernels as recipe
+
+    recipe.compile_kernels()
+
+
+COMMANDS = (demo, translate, export, evaluate, align, serve, compile_kernels)

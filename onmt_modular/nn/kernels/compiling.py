@@ -50,7 +50,7 @@ class _KernelCache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba watches only a kernel's own file, and not those of the functions that it calls.
-        return super()._index_key(signature, codegen), 0
+        return super()._index_key(signature, codegen), _hash_of_sources()
 
 
 @cache
