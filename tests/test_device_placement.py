@@ -49,7 +49,7 @@ def train_on_device(config):
     ("family", "options"),
     [
         ("t5", {"model_dtype": "bf16", "gram_weight": 1, "dropout": 0.1}),
-        ("nllb", {"accum_count": 2, "valid_metrics": ["BLEU"]}),
+        ("nllb", {"accum_count": 2, "anchor_weight": 1, "valid_metrics": ["BLEU"]}),
         ("marian", {"train_backbone": True}),
     ],
 )

@@ -43,7 +43,7 @@ def test_the_result_lists_the_checkpoints_with_their_scores(config, tmp_path):
     for each in result.checkpoints:
         assert each.scores == Checkpoint.load(each.path).record["valid"]
     assert (result.best.name, result.last.name) == ("model_step_2.pt", "model_step_6.pt")
-    assert list(result.validations) == [2, 4, 6] and not result.was_done
+    assert list(result.validations) == [0, 2, 4, 6] and not result.was_done
     header, _, *rows = str(result).splitlines()
     assert header.split() == ["step", "ppl", "accuracy", "BLEU", "checkpoint"]
     assert rows[0].endswith(f"{result.best} (best)") and rows[1].split()[0] == "5"
@@ -57,7 +57,7 @@ def test_a_mapping_may_hold_paths_and_tuples(backbones, toy_data, tmp_path):
     data = {"toy": {"path_src": folder / "train.src", "path_tgt": folder / "train.tgt"}}
     settings = {"backbone": Path(backbones["t5"]), "src_lang": "en", "tgt_lang": "de", "seed": None}
     settings |= {"data": data, "save_model": tmp_path / "m", "transforms": ("word_noise",)}
-    result = train(settings | {"train_steps": 2})
+    result = train(settings | {"train_steps": 2, "hold_out": 0})
     assert result.best == result.last == tmp_path / "m_step_2.pt"
     assert "best" not in str(result).replace(str(tmp_path), "")
 

@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from os.path import abspath
 from typing import Any
@@ -89,26 +91,39 @@ def _absolute(paths: str | list[str]) -> str | list[str]:
 class Corpus:
     """The cleaned pairs that have text on both sides, by number. The text stays on disk."""
 
-    def __init__(self, files: CorpusFiles) -> None:
+    def __init__(self, files: CorpusFiles, pairs: Iterable[Pair] | None = None) -> None:
+        """If `pairs` are given, the files are not read."""
         self.files = files
+        # For each pair that is left out, how many are kept before it.
+        self._kept_before: list[int] = []
         self.empty_pairs = 0
         self._lines_per_pair = 1 if files.target is None else 2
         digest = hashlib.sha256()
-        self._lines = IndexedLines.temporary(self._cleaned_lines(digest))
+        rows = files.rows() if pairs is None else pairs
+        self._lines = IndexedLines.temporary(self._cleaned_lines(rows, digest))
         self.sha256 = digest.hexdigest()
         if not len(self):
             raise files.empty_error()
 
     def __len__(self) -> int:
-        return len(self._lines) // self._lines_per_pair
+        return len(self._lines) // self._lines_per_pair - len(self._kept_before)
 
     def __getitem__(self, index: int) -> Pair:
-        start = index * self._lines_per_pair
+        start = (index + bisect_right(self._kept_before, index)) * self._lines_per_pair
         lines = self._lines.strings(range(start, start + self._lines_per_pair))
         return lines[0], lines[-1]
 
-    def _cleaned_lines(self, digest: Any) -> Iterator[str]:
-        for row in self.files.rows():
+    def __iter__(self) -> Iterator[Pair]:
+        return map(self.__getitem__, range(len(self)))
+
+    def without(self, numbers: Iterable[int]) -> "Corpus":
+        """Return a view of a whole corpus that skips these pairs. Its hash stays the files'."""
+        view = copy(self)
+        view._kept_before = [number - rank for rank, number in enumerate(sorted(numbers))]
+        return view
+
+    def _cleaned_lines(self, rows: Iterable[tuple[str, ...]], digest: Any) -> Iterator[str]:
+        for row in rows:
             lines = [clean(line) for line in row]
             if all(lines):
                 digest.update("\n".join(lines).encode())

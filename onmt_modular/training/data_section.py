@@ -68,6 +68,11 @@ class DataSection:
         if VALID in self.files:  # it is scored as translation sees it: whole and unchanged
             self.transforms[VALID] = self._transform_names([], "lang" in self.entries[VALID])
 
+    def add_held_out(self) -> None:
+        """Add the entry of a corpus `valid` that is taken from the others."""
+        self.transforms[VALID] = [TOKENIZE]
+        self.entries[VALID] = {"transforms": [TOKENIZE]}
+
     def stock_for(self, transform: str) -> Stock:
         """Load OpenNMT-py, for a transform that is not ours."""
         return self._load_stock(f"The transform '{transform}'")

@@ -10,8 +10,8 @@ from typing import Any
 from onmt_modular.training.options import TrainingOptions, training_options_in
 
 _DEFAULT = TrainingOptions()
-_RATES = {"shampoo": _DEFAULT.learning_rate, "adam": 0.002, "adagrad": 0.01}
-_STOCK_RATE = 1.0  # OpenNMT-py's default, for the other optimizers
+RATES = {"shampoo": _DEFAULT.learning_rate, "adam": 0.002, "adagrad": 0.01}
+STOCK_RATE = 1.0  # OpenNMT-py's default, for the other optimizers
 _SHORT_RUN = 200  # steps; the default rates are for runs up to this long
 # Steps add up like a random walk, so the rate falls with the square root of their number.
 _RATE_EXPONENT = 0.5
@@ -78,7 +78,7 @@ def with_chosen(options: TrainingOptions, chosen: Mapping[str, Any]) -> Training
     if chosen.keys() & _STEPWISE_DECAY_OPTIONS:
         fitted["decay_method"] = "none"
     if chosen.get("optim", options.optim) != options.optim:
-        fitted["learning_rate"] = _RATES.get(chosen["optim"], _STOCK_RATE)
+        fitted["learning_rate"] = RATES.get(chosen["optim"], STOCK_RATE)
     if chosen.get("decay_method") in _SCALING_SCHEDULE_RATES:
         fitted["learning_rate"] = _SCALING_SCHEDULE_RATES[chosen["decay_method"]]
         fitted["warmup_steps"] = _SCALING_SCHEDULE_WARMUP

@@ -10,6 +10,11 @@ Scores = dict[str, float]
 _LOWER_IS_BETTER = ("ppl", "TER")
 
 
+def merit(name: str, score: float) -> float:
+    """Return the score, negated where lower is better."""
+    return -score if name in _LOWER_IS_BETTER else score
+
+
 @dataclass
 class History:
     """Checkpoints store these fields by name."""
@@ -27,7 +32,7 @@ class History:
         """
         gains = {}
         for name, score in criteria.items():
-            signed = -score if name in _LOWER_IS_BETTER else score
+            signed = merit(name, score)
             if signed > self.best_scores.get(name, -math.inf):
                 gains[name] = signed
         self.best_scores |= gains

@@ -14,6 +14,7 @@ from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 NOT_IN_IDENTITY = {name for name, option in ALL_OPTIONS.items() if not option.in_identity}
 NOT_IN_IDENTITY |= {"domain_workers", "quality_workers"}  # a filter keeps the same pairs with any
+_SAFEGUARDS = ("anchor_weight", "hold_out", "scale_back")  # the first release had none of these
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,16 @@ class RunIdentity:
             return False
         text = [(corpus.sha256, corpus.files.weight) for corpus in for_training(corpora)]
         return (
-            _identifying(saved.record["options"]) == _identifying(asdict(start.options))
+            _first_release(saved.record["options"]) == _first_release(asdict(start.options))
             and [(corpus["sha256"], corpus["weight"]) for corpus in saved.record["data"]] == text
             and saved.module.direction == start.module.direction
             and saved.record["origin"] == start.origin
             and (bool(start.whole) or saved.module.backbone.sha256 == start.module.backbone.sha256)
         )
+
+
+def _first_release(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in _identifying(options).items() if name not in _SAFEGUARDS}
 
 
 def _identifying(options: Mapping[str, Any]) -> dict[str, Any]:

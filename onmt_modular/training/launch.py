@@ -13,12 +13,14 @@ import torch
 
 from onmt_modular.engines.torch_search import Scheduler, TorchEngine
 from onmt_modular.nn.modular import ModularModel
+from onmt_modular.training.amount import Amount
 from onmt_modular.training.applicable import applicable_options
 from onmt_modular.training.corpus import VALID, Corpus, for_training, report_pairs
 from onmt_modular.training.data_section import DataSection, is_same_data
 from onmt_modular.training.defaults import with_chosen
 from onmt_modular.training.destination import Destination, sole_run
-from onmt_modular.training.history import History
+from onmt_modular.training.history import History, Scores
+from onmt_modular.training.hold_out import with_held_out
 from onmt_modular.training.identity import NOT_IN_IDENTITY, RunIdentity
 from onmt_modular.training.language_check import check_languages
 from onmt_modular.training.named_files import named_files
@@ -35,6 +37,7 @@ from onmt_modular.training.processes import (
 )
 from onmt_modular.training.result import TrainingResult
 from onmt_modular.training.run import Data, Run, build_shared_model
+from onmt_modular.training.safe_defaults import fitted_to_data, sets_rate, with_safeguards
 from onmt_modular.training.saved_files import checkpoint_path
 from onmt_modular.training.start import Start, first_step, start_fresh, start_from
 from onmt_modular.training.stock import LoadStock, Stock
@@ -102,12 +105,19 @@ class _Launcher:
                 destination.has_history = True
             del saved  # a whole model's checkpoint is large
 
+            if not (start.whole or start.step):
+                pairs = sum(map(len, corpora))
+                start = replace(start, options=with_safeguards(start.options, self._chosen, pairs))
+            if start.options.hold_out and VALID not in self._section.files:
+                corpora = with_held_out(corpora, start.options.hold_out)
+                self._section.add_held_out()
             start = start.with_spelling(
                 corpora, is_trained=bool(start.step or self._run.train_from)
             )
             model = build_shared_model(start, device)
             run = Run(start, model, self._data(start, model, corpora), destination)
-            history = run.train(self._schedule(start.options, model), self._tensorboard_writer())
+            options = self._fitted_options(start, for_training(corpora), run.start_scores)
+            history = run.train(options, self._schedule(options, model), self._tensorboard_writer())
             return on_first_process(TrainingResult.of, self._run.save_model, history)
 
     def _destination(self) -> Destination:
@@ -188,6 +198,28 @@ class _Launcher:
             validation = Validation(valid, prepare, directions[VALID].target, start.options, engine)
         tokenizer = pipeline_for(start.module.direction).tokenizer
         return Data(for_training(corpora), tokenizer, prepare, validation)
+
+    def _fitted_options(
+        self, start: Start, corpora: list[Corpus], start_scores: Scores
+    ) -> TrainingOptions:
+        """Return the options, fitted to the data if a new run adapts a model that translates."""
+        if start.whole or start.step or not start.translates:
+            return start.options
+        if sets_rate(start.options, self._chosen):
+            return start.options
+        amount = Amount.of(corpora, start.pipeline(start.module.direction))
+        options = fitted_to_data(start.options, self._chosen, amount, start_scores.get("ppl", 0))
+        logger.info(
+            f"For about {amount.tokens:,} tokens in {amount.pairs:,} distinct pairs: "
+            f"train_steps {options.train_steps}, learning_rate {options.learning_rate:.2g}, "
+            f"anchor_weight {options.anchor_weight:.2g}."
+        )
+        if not start_scores and "hold_out" not in self._chosen:
+            logger.warning(
+                "The pairs are too few or too alike to hold any out, so the result is not checked. "
+                "Add a corpus 'valid' to have it compared with the start."
+            )
+        return options
 
     def _stock_for_schedule(self, options: TrainingOptions) -> Stock | None:
         if options.decay_method == "linear":

@@ -86,6 +86,17 @@ class TrainingOptions:
     backbone_dropout: bool = option(False, "Dropout in the frozen Enc and Dec too.", scope="trans")
     label_smoothing: float = option(0.0, "Probability spread over the other labels.", FRACTION)
 
+    # Safeguards, which `safe_defaults.py` turns on for a new run
+    anchor_weight: float = option(
+        0.0, "Weight of the loss that holds Trans near its start.", NOT_NEGATIVE, scope="trans"
+    )
+    hold_out: int = option(
+        0, "Pairs to validate on, if there is no valid corpus.", NOT_NEGATIVE, scope="trans"
+    )
+    scale_back: Literal["best", "if_worse", "never"] = option(
+        "never", "When to move the last step's Trans back towards its start.", scope="trans"
+    )
+
     # Validation and checkpoints
     valid_steps: int = option(500, "Steps between validations.", AT_LEAST_ONE)
     valid_metrics: tuple[Criterion, ...] = option((), "Scores beside perplexity and accuracy.")

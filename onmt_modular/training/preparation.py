@@ -38,7 +38,7 @@ class Preparation:
         self._pipelines = {name: pipeline_for(direction) for name, direction in directions.items()}
         self._reported: set[str] = set()
         self._transforms: dict[str, list[Transform]] = {}
-        for corpus, names in section.transforms.items():
+        for corpus in directions:
             # Some transforms read only the global options, so each corpus gets its own set.
             settings = {
                 **chosen,
@@ -47,7 +47,9 @@ class Preparation:
                 "tgt_lang": directions[corpus].target,
                 **section.entries[corpus],
             }
-            self._transforms[corpus] = [self._transform(name, corpus, settings) for name in names]
+            self._transforms[corpus] = [
+                self._transform(name, corpus, settings) for name in section.transforms[corpus]
+            ]
 
     def __call__(self, corpus: str, pairs: list[Pair]) -> list[Example]:
         pipeline = self._pipelines[corpus]

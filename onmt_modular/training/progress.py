@@ -37,6 +37,7 @@ class Progress:
     def __init__(self, step: int, steps: int, report_every: int, tensorboard: Any = None) -> None:
         """`tensorboard` is a `SummaryWriter`, if wanted."""
         self._steps, self._report_every, self._tensorboard = steps, report_every, tensorboard
+        self._first_step = step
         # With `disable=None`, tqdm draws only on a terminal.
         shown = logger.isEnabledFor(logging.INFO)
         self._bar = tqdm(total=steps, initial=step, unit="step", disable=None if shown else True)
@@ -57,9 +58,10 @@ class Progress:
         self._bar.set_postfix_str(f"ppl {scores['ppl']:.2f}, {speed:.0f} tok/s", refresh=False)
         if self.is_line_due(step):
             elapsed = time.perf_counter() - self._started
+            left = elapsed / (step - self._first_step) * (self._steps - step)
             self.log(
                 f"Step {step}/{self._steps}; epoch {epoch + 1}; {_listed(scores)}; "
-                f"lr {rate:.2g}; {speed:.0f} target tok/s; {elapsed:.0f} s"
+                f"lr {rate:.2g}; {speed:.0f} target tok/s; {elapsed:.0f} s; {left:.0f} s left"
             )
             self._plot("train", step, scores)
             self._totals, self._seconds = Totals(), 0.0
@@ -67,6 +69,10 @@ class Progress:
     def report_validation(self, step: int, scores: dict[str, float]) -> None:
         self.log(f"Validation at step {step}: {_listed(scores)}")
         self._plot("valid", step, scores)
+
+    def report_outcome(self, start: dict[str, float], result: dict[str, float]) -> None:
+        changes = "; ".join(f"{name} {start[name]:.2f} -> {result[name]:.2f}" for name in result)
+        self.log(f"On valid, from the start to the result: {changes}")
 
     def log(self, message: str) -> None:
         with tqdm.external_write_mode():

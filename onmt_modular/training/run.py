@@ -14,6 +14,7 @@ from onmt_modular.nn.batch import Ids
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import Precision, best_precision, float_precision, has_onednn
 from onmt_modular.text.tokenizers.tokenizer import Tokenizer
+from onmt_modular.training.anchor import Anchor
 from onmt_modular.training.batches import BatchSize, BatchStream, Position, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.destination import Destination
@@ -27,6 +28,7 @@ from onmt_modular.training.processes import (
 )
 from onmt_modular.training.progress import Progress
 from onmt_modular.training.saved_files import checkpoint_path
+from onmt_modular.training.scaling_back import scale_back, swapped_trans
 from onmt_modular.training.start import Start
 from onmt_modular.training.trainer import Trainer, target_shortlist
 from onmt_modular.training.validation import Validation
@@ -117,19 +119,35 @@ class Run:
         self._trainer = Trainer(model, options, shortlist, forced_labels, as_source)
         if "optimizer" in state:
             self._trainer.optimizer.load_state(state["optimizer"])
-        self._set_sparsity(state.get("sparse", []))
 
         self._history = History(**state["history"]) if destination.has_history else History()
         self._history.saved_steps = list(destination.own_steps)
         logger.info(self._description())
+        self.start_scores: Scores = {}  # on valid, at step 0 of a Trans run
+        if data.validation and not (start.whole or start.step):
+            self.start_scores = data.validation.scores(self._trainer)
+            self._history.validations.append((0, self.start_scores))
+        self._anchor: Anchor | None = None
 
-    def train(self, schedule: Callable[[int], float], tensorboard: Any = None) -> History:
-        """Train to the end. `schedule` gives each step's factor on the learning rate."""
-        options = self._options
+    def train(
+        self, options: TrainingOptions, schedule: Callable[[int], float], tensorboard: Any = None
+    ) -> History:
+        """Train to the end. `schedule` gives each step's factor on the learning rate.
+
+        `options` are the start's, with the steps, the rate and the safeguards fitted to the data.
+        """
+        self._options = options
+        if options.anchor_weight:
+            with swapped_trans(self._trainer.model, self._start.first_trans()):
+                self._anchor = Anchor(self._trainer.model, self._data.tokenizer)
+        unmeasured = [None] * len(self._trainer.model.feed_forwards())
+        self._set_sparsity((self._start.state or {}).get("sparse", unmeasured))
         progress = Progress(
             self._start.step, options.train_steps, options.report_every, tensorboard
         )
         try:
+            if self.start_scores:
+                progress.report_validation(0, self.start_scores)
             for step in range(self._start.step + 1, options.train_steps + 1):
                 self._step(step, options.learning_rate * schedule(step), progress)
                 if self._validate_and_save(step, progress):
@@ -139,6 +157,8 @@ class Run:
         if self._history.best_step is not None:
             best = checkpoint_path(self._destination.save_model, self._history.best_step)
             logger.info(f"Best on valid by {options.early_stopping_criteria[0]}: {best}")
+        if self.start_scores:
+            progress.report_outcome(self.start_scores, self._history.validations[-1][1])
         return self._history
 
     def _new_stream(self, bucket_size: int, position: Position) -> BatchStream:
@@ -184,6 +204,11 @@ class Run:
         for block in blocks:
             if checks_sparsity and block.trained:
                 block.is_sparse = None  # the block measures it anew
+        if self._anchor:
+            # The loss is a sum over target tokens.
+            tokens = sum(len(target) - 1 for batch in batches for _, target in batch)
+            number = step * self._world_size + self._rank
+            self._anchor.add_gradients(number, self._options.anchor_weight * tokens)
         self._trainer.step(batches, rate)
         if checks_sparsity or step == self._start.step + 1:
             self._set_sparsity(from_first_process([block.is_sparse for block in blocks]))
@@ -227,21 +252,43 @@ class Run:
         is_best = False
         scores: Scores = {}
         if self._data.validation and self._validates(step):
-            # All go by the first's scores, or one might stop early while the others wait for it.
-            scores = from_first_process(self._data.validation.scores(self._trainer))
+            scores = self._data.validation.scores(self._trainer)
             progress.report_validation(step, scores)
-            history.validations.append((step, scores))
-            criteria: Scores = {name: scores[name] for name in options.early_stopping_criteria}
-            is_best = history.record(step, criteria)
+            is_best = history.record(step, self._criteria(scores))
             if options.early_stopping and history.stalls >= options.early_stopping and not is_last:
                 progress.log(f"Stopping early: no gain in {history.stalls} validation(s).")
                 is_last = True
+            if is_last and not self._start.whole:
+                trained, scores = scores, self._scale_back(self._data.validation, scores, progress)
+                if scores != trained:
+                    history.record(step, self._criteria(scores))
+            history.validations.append((step, scores))
         if (is_last or is_best or self._saves(step)) and self._rank == 0:
             history.saved_steps.append(step)
             path = self._destination.save(self._checkpoint(step, scores), is_last)
             history.prune(self._destination.save_model, options.keep_checkpoint)
             progress.log(f"Saved {path}")
         return is_last
+
+    def _criteria(self, scores: Scores) -> Scores:
+        return {name: scores[name] for name in self._options.early_stopping_criteria}
+
+    def _scale_back(self, validation: Validation, scores: Scores, progress: Progress) -> Scores:
+        """Move Trans back towards its start where that is due, and return its scores then."""
+        if self._options.scale_back == "never":
+            return scores
+        trainer, first = self._trainer, self._start.first_trans()
+        if not self.start_scores:  # the run was resumed
+            with swapped_trans(trainer.model, first):
+                self.start_scores = validation.scores(trainer)
+        factor = scale_back(trainer, validation, self._options, first, (self.start_scores, scores))
+        if factor == 1:
+            return scores
+        if factor == 0:
+            progress.log("Training gained nothing on valid, so Trans is put back to its start.")
+            return self.start_scores
+        progress.log(f"Trans keeps {factor:.0%} of its change, which scores best on valid.")
+        return validation.scores(trainer)
 
     def _checkpoint(self, step: int, scores: Scores) -> Checkpoint:
         model = self._trainer.model
@@ -264,6 +311,8 @@ class Run:
             "position": asdict(self._stream.position),
             "history": asdict(self._history),
         }
+        if first := self._start.from_module:
+            state["from_module"] = {name: torch.from_numpy(array) for name, array in first.items()}
         checkpoint = Checkpoint(self._start.module, record, state, self._start.whole)
         return checkpoint.with_weights(model.trained_arrays())
 

@@ -19,6 +19,7 @@ from onmt_modular.training.new_backbone import BERT, new_alignment_model, new_ba
 from onmt_modular.training.option_table import BERT_OPTIONS, NEW_MODEL_OPTIONS
 from onmt_modular.training.options import TrainingOptions
 from onmt_modular.training.task import Task
+from onmt_modular.weights.architecture import Arrays
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.new_model import RANDOM
@@ -49,6 +50,21 @@ class Start:
     step: int = 0
     seconds: float = 0.0  # spent on the steps so far
     state: dict[str, Any] | None = None  # of the optimizer and the data, when resuming
+    from_module: Arrays | None = None  # the trained Trans that the run began with, if any
+
+    def first_trans(self) -> Arrays:
+        """Return Trans as it was at step 0."""
+        if self.from_module:
+            return self.from_module
+        layers, options = trans_depth(self.module.trans), self.options
+        return initial_trans(self.backbone.weights, layers, options.trans_init, options.seed)
+
+    @property
+    def translates(self) -> bool:
+        """Whether a Trans run began with a model that translates, and so has something to lose."""
+        is_backbone = self.options.trans_init == "identity"
+        knows_direction = is_backbone and self.backbone.translates(self.module.direction)
+        return bool(self.from_module) or knows_direction
 
     def direction_of(self, corpus: Corpus) -> Direction:
         """Return the module's direction or, for text to denoise, its language into itself."""
@@ -131,10 +147,11 @@ def start_from(earlier: Checkpoint, chosen: Mapping[str, Any], corpora: Sequence
 
     if is_anew:
         options = _options_for({**fixed, **chosen}, backbone, module.direction)
-        return Start(backbone, module, options, whole, origin)
+        return Start(backbone, module, options, whole, origin, from_module=module.trans)
     options, state = _resumed_options_and_state(earlier, chosen)
     step, seconds = earlier.record["step"], earlier.record["seconds"]
-    return Start(backbone, module, options, whole, origin, step, seconds, state)
+    from_module = {name: each.numpy() for name, each in state.get("from_module", {}).items()}
+    return Start(backbone, module, options, whole, origin, step, seconds, state, from_module)
 
 
 def first_step(earlier: Checkpoint, chosen: Mapping[str, Any]) -> int:

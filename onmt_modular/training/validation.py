@@ -13,6 +13,7 @@ from onmt_modular.training.batches import BatchSize, Prepare
 from onmt_modular.training.corpus import Corpus
 from onmt_modular.training.history import Scores
 from onmt_modular.training.options import TrainingOptions
+from onmt_modular.training.processes import from_first_process
 from onmt_modular.training.trainer import Trainer
 from onmt_modular.translation.lines import translate_lines
 
@@ -29,7 +30,7 @@ class Validation:
         engine: Engine,
     ) -> None:
         """`engine` translates with the model that is being trained."""
-        self._pairs = [corpus[index] for index in range(len(corpus))]
+        self._pairs = list(corpus)
         self._engine = engine
         random.seed(0)  # text to denoise gets the same noise in every run
         examples = prepare(corpus.files.name, self._pairs)
@@ -47,9 +48,13 @@ class Validation:
         if self._metrics and corpus.files.language:
             raise ModularError(f"{min(self._metrics)} needs a corpus 'valid' with a `path_tgt`.")
 
-    def scores(self, trainer: Trainer) -> Scores:
+    def scores(self, trainer: Trainer, only: str | None = None) -> Scores:
+        """Return the first process's scores. If `only` one is needed, others may be missing.
+
+        All go by these, or one process might stop early while the others wait for it.
+        """
         scores = trainer.evaluate(self._batches).scores()
-        if self._metrics:
+        if self._metrics and (only is None or only in self._metrics):
             sources = [source for source, _ in self._pairs]
             references = [target for _, target in self._pairs]
             # Without retries, so that the score shows what the model itself has learnt.
@@ -57,4 +62,4 @@ class Validation:
             translations = [best.text for (best,) in found]
             for name, metric in self._metrics.items():
                 scores[name] = metric.corpus_score(translations, [references]).score
-        return scores
+        return from_first_process(scores)
