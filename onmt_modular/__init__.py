@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from onmt_modular.filtering.adaptability import adaptability
     from onmt_modular.filtering.domain import filter_domain
     from onmt_modular.filtering.quality import filter_quality
+    from onmt_modular.recipes.adapt import adapt
     from onmt_modular.recipes.decremental import run_decremental
     from onmt_modular.recipes.publishing.publish import publish
     from onmt_modular.recipes.train import train
@@ -21,6 +22,7 @@ __all__ = [
     "ModularError",
     "TestSet",
     "Translator",
+    "adapt",
     "adaptability",
     "align",
     "evaluate",
@@ -40,6 +42,7 @@ _MODULE_OF = {
     "adaptability": "filtering.adaptability",
     "filter_domain": "filtering.domain",
     "filter_quality": "filtering.quality",
+    "adapt": "recipes.adapt",
     "run_decremental": "recipes.decremental",
     "publish": "recipes.publishing.publish",
     "train": "recipes.train",

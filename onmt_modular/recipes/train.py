@@ -1,6 +1,7 @@
 """`onmt_modular.train`: train in the calling process, with or without OpenNMT-py."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from onmt_modular.errors import ModularError, require
@@ -23,11 +24,18 @@ def train(config: StrPath | Mapping[str, Any]) -> "TrainingResult":
     from onmt_modular.training.launch import launch
     from onmt_modular.training.process_state import training_log
 
-    try:
+    with os_errors_as_ours():
         given = read_config(config, _load_stock)
         check_launch_options(given, command="--no-python onmt_modular train")
         with training_log(given.get("log_file")):
             return launch(given, _load_stock)
+
+
+@contextmanager
+def os_errors_as_ours() -> Iterator[None]:
+    """Raise `ModularError` for a file that cannot be read or written."""
+    try:
+        yield
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise ModularError(f"{place}{error.strerror or error}") from error

@@ -9,7 +9,7 @@ import gc
 
 import click
 
-from onmt_modular.app.cli import filters, models, train, zoo
+from onmt_modular.app.cli import adapt, filters, models, train, zoo
 from onmt_modular.errors import exit_on_error
 
 # Sweeps over freshly imported libraries slow short commands, so the collector runs less often.
@@ -27,7 +27,7 @@ def command() -> None:
     """
 
 
-for module in (train, models, filters, zoo):
+for module in (adapt, train, models, filters, zoo):
     for subcommand in module.COMMANDS:
         command.add_command(subcommand)
 
