@@ -19,6 +19,7 @@ TINY = "hidden_size: 16\nheads: 2\ntransformer_ff: 16\nlayers: 1\nsrc_vocab_size
 # These install, need the real corpora, or have tests of their own with other processes.
 ELSEWHERE = re.compile(
     r"make |python -m tools|for domain|.*yaml_configs/|.*Helsinki-NLP|.*--cluster|torchrun |curl "
+    r"|\. \.venv|onmt_modular translate en-de/product|onmt_modular adapt .*--from"
 )
 
 

@@ -1,4 +1,4 @@
-"""Filter, train, export and translate on the embedded sample, beside the bare backbone."""
+"""Filter the embedded sample, adapt to it, and translate beside the bare backbone."""
 
 import tempfile
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from sacrebleu.metrics import BLEU
 
+from onmt_modular.errors import ModularError
 from onmt_modular.export.composing import export_model
 from onmt_modular.filtering.domain import filter_domain
 from onmt_modular.filtering.report import FilterResult
-from onmt_modular.formats.lines import line_writer, read_lines
-from onmt_modular.recipes.train import train
+from onmt_modular.formats.lines import line_writer, read_lines, read_pairs
+from onmt_modular.recipes.adapt import adapt
 from onmt_modular.translation.translator import Translator
 from onmt_modular.weights.stored.checkpoint import Checkpoint
 
@@ -25,6 +26,7 @@ class DemoResult:
     pool: int
     kept: int
     on_topic: int  # of the kept pairs
+    verdict: str  # of `adapt`
     sources: list[str]
     references: list[str]
     before: list[str]
@@ -43,19 +45,20 @@ class DemoResult:
         summary = (
             f"The domain filter kept {self.kept} of {self.pool} mixed pairs, "
             f"{self.on_topic} of them on beekeeping.\n"
+            f"adapt: {self.verdict}\n"
             f"BLEU on {len(self.sources)} test lines of a model-written beekeeping sample: "
             f"{self.bleu(self.before):.1f} before, {self.bleu(self.after):.1f} after"
         )
         return "\n\n".join(["", *examples, summary])
 
 
-def run_demo(backbone: str = "google-t5/t5-small", steps: int = 100) -> DemoResult:
+def run_demo(backbone: str = "google-t5/t5-small", steps: int | None = None) -> DemoResult:
     """Run the demo in a temporary folder."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         filtered = _filter(folder)
         kept = list(read_lines(filtered.source))
-        checkpoint = _train(folder, filtered, backbone, steps)
+        checkpoint, verdict = _adapt(folder, filtered, backbone, steps)
         bare = folder / "bare.pt"
         Checkpoint(Checkpoint.load(checkpoint).module.bare()).save(bare)
         sources = list(read_lines(SAMPLE / "test.en"))
@@ -64,7 +67,9 @@ def run_demo(backbone: str = "google-t5/t5-small", steps: int = 100) -> DemoResu
     beekeeping = set(read_lines(SAMPLE / "train.en"))
     on_topic = sum(line in beekeeping for line in kept)
     references = list(read_lines(SAMPLE / "test.de"))
-    return DemoResult(filtered.pairs, len(kept), on_topic, sources, references, before, after)
+    return DemoResult(
+        filtered.pairs, len(kept), on_topic, verdict, sources, references, before, after
+    )
 
 
 def _export_and_translate(checkpoint: Path, sources: list[str]) -> list[str]:
@@ -88,19 +93,21 @@ def _filter(folder: Path) -> FilterResult:
     )
 
 
-def _train(folder: Path, filtered: FilterResult, backbone: str, steps: int) -> Path:
-    """Train a module on the kept pairs, and return its checkpoint."""
-    config = {
-        "backbone": backbone,
-        "src_lang": "en",
-        "tgt_lang": "de",
-        "data": {
-            "beekeeping": {"path_src": filtered.source, "path_tgt": filtered.target},
-            "valid": {"path_src": SAMPLE / "valid.en", "path_tgt": SAMPLE / "valid.de"},
-        },
-        "save_model": folder / "beekeeping",
-        "train_steps": steps,
-        "batch_size": 512,
-        "report_every": 20,
-    }
-    return train(config).last
+def _adapt(folder: Path, kept: FilterResult, backbone: str, steps: int | None) -> tuple[Path, str]:
+    """Adapt to the kept pairs, in a zoo of the demo's own. Return the checkpoint and verdict."""
+    memory = folder / "beekeeping.tsv"
+    with line_writer(memory) as writer:
+        writer.write(map("\t".join, read_pairs(kept.source, kept.target)))
+    result = adapt(
+        memory,
+        src_lang="en",
+        tgt_lang="de",
+        name="en-de/beekeeping",
+        backbone=backbone,
+        steps=steps,
+        zoo=folder / "zoo",
+        work=folder / "run",
+    )
+    if result.checkpoint is None:
+        raise ModularError(result.verdict)
+    return result.checkpoint, result.verdict

@@ -17,10 +17,10 @@ from onmt_modular.zoo.catalog import ZooCatalog
 
 
 @click.command()
-@click.option("--steps", type=click.IntRange(1), default=100)
+@click.option("--steps", type=click.IntRange(1), help="Default: what the sample needs.")
 @click.option("--backbone", default="google-t5/t5-small")
-def demo(steps: int, backbone: str) -> None:
-    """Filter, train, export and translate on a small sample; print BLEU before and after."""
+def demo(steps: int | None, backbone: str) -> None:
+    """Filter, adapt and translate a small sample; print BLEU before and after."""
     require("torch", "The demo")
     from onmt_modular.recipes.demo import run_demo
 
