@@ -200,19 +200,16 @@ def test_another_hypothesis_is_the_first_retry(pipeline):
     assert ladder(pipeline, line, module, {}) == ("10 Patienten starben.", [], [line])
 
 
-def test_what_pruning_dropped_is_tried_before_masking(pipeline):
+def test_what_pruning_dropped_is_tried_where_masking_cannot_help(pipeline):
     class Pruning(ScriptedEngine):
         prunes = True
 
         def search(self, sources, progress=None, is_retry=False):
             return [beam if is_retry else beam[:1] for beam in super().search(sources)]
 
-    script = {
-        "10 patients died.": ["Patienten starben.", "10 Patienten starben."],
-        "X1 patients died.": ["X1 Kranke starben."],
-    }
-    ((best,),) = translate_lines(["10 patients died."], Pruning(pipeline, script.get))
-    assert best.text == "10 Patienten starben." and not best.problems
+    script = {"It is not safe.": ["Es ist sicher.", "Es ist nicht sicher."]}
+    ((best,),) = translate_lines(["It is not safe."], Pruning(pipeline, script.get))
+    assert best.text == "Es ist nicht sicher." and not best.problems
 
 
 def test_masked_numbers_come_back_as_the_target_writes_them(pipeline):
@@ -236,7 +233,7 @@ def test_the_backbone_is_the_last_retry_and_wins_only_if_it_passes(pipeline):
 def test_an_unlikely_hypothesis_does_not_win_by_passing(pipeline):
     engine, pieces = ScriptedEngine(pipeline), pipeline.tokenizer.target_pieces
     beam = [Hypothesis(pieces("ogg vorbis"), -0.1), Hypothesis(pieces("Ei vorbei"), -3.0)]
-    engine.search = lambda sources, progress: [beam]
+    engine.search = lambda sources, *_: [beam]
     ((found,),) = translate_lines(["ogg vorbis"], engine)
     assert found.text == "ogg vorbis" and found.problems[0].kind == "untranslated"
 

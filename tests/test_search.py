@@ -136,6 +136,21 @@ def test_in_int8_neither_neighbours_nor_threads_change_a_bit(backbones):
     assert [engine.search([source])[0] for source in sources[:4]] == together[:4]
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_packing_for_inference_changes_no_more_than_the_rounding(backbones, family):
+    weights, pipeline, sources = load(backbones[family])
+    examples = [pipeline.tokenizer.example(source, source) for source in sources]
+    trans = random_trans(weights)
+    backbone = ModularModel(weights, {}, "int8").eval()
+    pack_for_inference(backbone)
+    packed = backbone.with_module(trans)
+    pack_for_inference(packed.trans)
+    exact = torch.cat(ModularModel(weights, trans).eval().logits(examples))
+    assert (torch.cat(packed.logits(examples)) - exact).norm() < 0.1 * (
+        exact - exact.mean(0)
+    ).norm()
+
+
 def test_pruning_saves_work_and_its_scores_are_the_models(backbones, monkeypatch):
     weights, pipeline, sources = load(backbones["t5-small"])
     rows, step = [], ModularModel.decode_step

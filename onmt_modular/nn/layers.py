@@ -32,7 +32,7 @@ class Sublayer(nn.Module):
         super().__init__()
         self.norm = Norm(parts["norm"])
         self.out = parts.linear("out")
-        self._pre_norm = parts.architecture.pre_norm
+        self.is_pre_norm = parts.architecture.pre_norm
         self._read_type = activation_type(parts.precision)
         self._training_dropout = parts.dropout
 
@@ -45,14 +45,14 @@ class Sublayer(nn.Module):
 
     def forward(self, states: Tensor, context: Context) -> Tensor:
         read = states
-        if self._pre_norm:
+        if self.is_pre_norm:
             states, read = self.norm.with_residual(states, self._read_type)
         change = self.branch(read, context)
         if rate := self.dropout.hidden:
             states = states.addcmul(change, dropout_mask(change, rate))
         else:
             states = states + change
-        return states if self._pre_norm else self.norm(states)
+        return states if self.is_pre_norm else self.norm(states)
 
 
 class SelfAttention(Sublayer):

@@ -130,8 +130,8 @@ class Norm(nn.Module):
         super().__init__()
         self.weight = parts.tensor("weight")
         self.bias = parts.optional("bias")
-        self._epsilon = parts.architecture.norm_epsilon
-        self._rms = parts.architecture.rms_norm
+        self.epsilon = parts.architecture.norm_epsilon
+        self.is_rms = parts.architecture.rms_norm
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.with_residual(rows, rows.dtype)[1]
@@ -140,13 +140,13 @@ class Norm(nn.Module):
         """Return the rows for a residual connection, and their normalised form in `dtype`."""
         if can_fuse_norm(rows):
             both: tuple[Tensor, Tensor] = FusedNorm.apply(
-                rows, self.weight, self.bias, self._epsilon, not self._rms, dtype
+                rows, self.weight, self.bias, self.epsilon, not self.is_rms, dtype
             )
             return both
-        if self._rms:
-            inverse_rms = (rows.square().mean(1, keepdim=True) + self._epsilon).rsqrt()
+        if self.is_rms:
+            inverse_rms = (rows.square().mean(1, keepdim=True) + self.epsilon).rsqrt()
             return rows, (rows * inverse_rms * self.weight).to(dtype)
         shape = rows.shape[1:]
-        return rows, functional.layer_norm(rows, shape, self.weight, self.bias, self._epsilon).to(
+        return rows, functional.layer_norm(rows, shape, self.weight, self.bias, self.epsilon).to(
             dtype
         )

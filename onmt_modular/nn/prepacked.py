@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -32,13 +33,29 @@ def prepacked_product(weight: Tensor, bias: Tensor | None, precision: Precision)
     return lambda rows: linear(rows.to(dtype).contiguous(), packed, bias, "none", [], "")
 
 
-class Int8Product:
-    """An int8 GEMM. If it `rectifies`, it applies a ReLU to the rows, and skips the zeros."""
+class RmsNorm(NamedTuple):
+    gain: Tensor
+    epsilon: float
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, rectifies: bool = False) -> None:
+
+class Int8Product:
+    """An int8 GEMM, which may take in the step before it.
+
+    That is a ReLU, whose zeros it then skips, if it `rectifies`; or a `norm`.
+    """
+
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        rectifies: bool = False,
+        norm: RmsNorm | None = None,
+    ) -> None:
         self.matrix = int8.pack(as_array(weight.float()), None if bias is None else as_array(bias))
+        if norm:
+            self.matrix.balance[:] *= as_array(norm.gain)
         self._outputs = len(weight)
-        self._rectifies = rectifies
+        self._first_step = (rectifies, norm.epsilon if norm else 0.0)
 
     def __call__(self, rows: Tensor) -> Tensor:
         given = as_array(rows.detach().float())
@@ -48,6 +65,6 @@ class Int8Product:
         # Splitting the columns too gives each thread an equal share, however few the rows are.
         threads = torch.get_num_threads()
         splits = threads // math.gcd(threads, blocks)
-        arguments = (given, self._rectifies, splits, result.numpy(), *self.matrix)
+        arguments = (given, *self._first_step, splits, result.numpy(), *self.matrix)
         run_on_threads(int8.product, blocks * splits, *arguments)
         return result[:count, : self._outputs]

@@ -39,6 +39,7 @@ class SlotTable:
     def add_rows(self, lengths: Sequence[int]) -> Tensor:
         """Append rows of these lengths, and return their new slots, end to end."""
         taken = self._take(sum(lengths), room=0)
+        self._measure_longest()
         self._make_room(max(lengths))
         is_real = np.arange(self.slots.shape[1]) < np.array(lengths)[:, None]
         added = self.slots.new_full(is_real.shape, _PADDING)
@@ -51,8 +52,8 @@ class SlotTable:
         """Give each row one more slot, and return the positions of those."""
         rows = len(self.lengths)
         self._steps += 1
-        if self._steps % _STEPS_OF_ROOM == 0:  # the longest rows may have left
-            self._longest = int(self.lengths.max())
+        if self._steps % _STEPS_OF_ROOM == 0:
+            self._measure_longest()
         taken = self._take(rows, room=rows * _STEPS_OF_ROOM)
         self._make_room(self._longest + 1)
         positions = self.lengths.long()
@@ -71,6 +72,10 @@ class SlotTable:
     def is_real(self) -> Tensor:
         """Return which entries of `padded` are no padding: [rows, longest]."""
         return self.slots[:, : self._longest] != _PADDING
+
+    def _measure_longest(self) -> None:
+        """The longest rows may have left."""
+        self._longest = int(self.lengths.max()) if len(self.lengths) else 0
 
     def _make_room(self, length: int) -> None:
         """Make the table as wide as the longest row, or a new one of this length, needs."""

@@ -1,7 +1,7 @@
 """Translate sentences, check each, and retry those that fail.
 
-The retries come cheapest first: the other hypotheses of the beam, those that pruning dropped, the
-same model with the numbers masked, and then the bare backbone in both ways. The first translation
+The retries come cheapest first: the other hypotheses of the beam, the same model with the numbers
+masked or else with less pruning, and then the bare backbone in both ways. The first translation
 that passes wins. If none does, the model's own with the least severe problems stays, and is
 flagged.
 """
@@ -53,10 +53,14 @@ def best_candidates(
     attempts = _Attempts(engine, n_best, checks)
     readings = {sentence: sentence for sentence in sentences}
     attempts.add(engine, readings, _beams(engine, readings.values(), progress))
-    attempts.retry(engine, {each: each for each in attempts.failing()} if engine.prunes else {})
+    masked = attempts.with_numbers_masked(engine)
+    # Masking mends more than a wider beam does, so that is kept for the other failures.
+    wider = {each: each for each in attempts.failing() if engine.prunes and each not in masked}
+    attempts.retry(engine, wider, masked)
     if attempts.failing() and (backbone := fallback()):
         encode = backbone.pipeline.encode
-        attempts.retry(backbone, {each: encode(each.segment) for each in attempts.failing()})
+        plain = {each: encode(each.segment) for each in attempts.failing()}
+        attempts.retry(backbone, plain, attempts.with_numbers_masked(backbone))
     chosen = {sentence: found[:n_best] for sentence, found in attempts.candidates.items()}
     _finish([candidate for candidates in chosen.values() for candidate in candidates])
     return chosen
@@ -82,12 +86,11 @@ class _Attempts:
         self._first_engine, self._n_best, self._checks = first_engine, n_best, checks
         self._first: dict[Sentence, Candidate] = {}
 
-    def retry(self, engine: Engine, readings: Readings) -> None:
-        """Try these readings, and then the sentences that still fail with their numbers masked."""
-        masked = self._with_numbers_masked(engine)
+    def retry(self, engine: Engine, plain: Readings, masked: Readings) -> None:
+        """Try the plain readings, and then the masked ones of the sentences that still fail."""
         # One search does both, for a second one would take as many steps on still fewer sentences.
-        beams = _beams(engine, [*readings.values(), *masked.values()], is_retry=True)
-        self.add(engine, readings, beams)
+        beams = _beams(engine, [*plain.values(), *masked.values()], is_retry=True)
+        self.add(engine, plain, beams)
         self.add(engine, {each: masked[each] for each in self.failing() if each in masked}, beams)
 
     def add(self, engine: Engine, readings: Readings, beams: Beams) -> None:
@@ -101,7 +104,7 @@ class _Attempts:
     def failing(self) -> list[Sentence]:
         return [sentence for sentence, found in self.candidates.items() if found[0].problems]
 
-    def _with_numbers_masked(self, engine: Engine) -> Readings:
+    def with_numbers_masked(self, engine: Engine) -> Readings:
         return {
             sentence: engine.pipeline.encode(sentence.segment, masks_numbers=True)
             for sentence in self.failing()

@@ -20,6 +20,7 @@ from onmt_modular.weights.shortlist import Shortlist
 NgramBonuses = Mapping[Pieces, float]
 # A shortlist is made for a batch, whose sentences lend each other pieces. One sentence needs more.
 _COMMON_PIECES = 8000
+_RETRY_WIDENING = 4  # of the margin, since the checks choose among a retry's hypotheses
 
 
 class TorchEngine:
@@ -94,6 +95,5 @@ class TorchEngine:
         limit = len(tokenizer.opening) - 1 + self.pipeline.output_limit(source)
         start, end = tokenizer.start_id, tokenizer.end_id
         bonuses += self._rules
-        # The checks choose among a retry's hypotheses, so it keeps them all.
-        margin = math.inf if is_retry else self._margin
+        margin = self._margin * (_RETRY_WIDENING if is_retry else 1)
         return Request(self._model, ids, start, end, limit, margin, bonuses, allowed)

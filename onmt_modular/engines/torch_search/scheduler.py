@@ -46,6 +46,8 @@ class Scheduler:
         self._searches: deque[deque[Request]] = deque()  # the sentences that wait, of each
         self._waiting_tokens = 0
         self._loads: dict[threading.Thread, int] = {}  # the source tokens in each worker's batch
+        # They are kept for their caches, which would otherwise have to grow again.
+        self._idle_batches: deque[DecodingBatch] = deque(maxlen=self._most_workers)
 
     def search(
         self, requests: Sequence[Request], progress: Progress | None = None
@@ -83,7 +85,7 @@ class Scheduler:
             held = held + admitted
             try:
                 self._share_cores()
-                batch = batch or DecodingBatch(self.backbone, self.output, self.width)
+                batch = batch or self._empty_batch()
                 with torch.no_grad():
                     if admitted:
                         batch.add(admitted)
@@ -94,6 +96,14 @@ class Scheduler:
                     with suppress(InvalidStateError):  # it has ended, or was cancelled
                         request.result.set_exception(error)
                 held, batch = [], None
+        if batch:
+            self._idle_batches.append(batch)
+
+    def _empty_batch(self) -> DecodingBatch:
+        try:
+            return self._idle_batches.pop()
+        except IndexError:
+            return DecodingBatch(self.backbone, self.output, self.width)
 
     def _share_cores(self) -> None:
         """Set the calling worker's threads. With a large model, it takes those of idle workers."""

@@ -81,17 +81,26 @@ def pack(weight: Floats, bias: Floats | None) -> PackedMatrix:
 
 @kernel
 def product(
-    team: Team, rows: Floats, rectifies: bool, splits: int, result: Floats, *matrix: Any
+    team: Team,
+    rows: Floats,
+    rectifies: bool,
+    epsilon: float,
+    splits: int,
+    result: Floats,
+    *matrix: Any,
 ) -> None:
     """Write rows @ weight.T + bias for a `PackedMatrix`. `result` has room for whole tiles.
 
-    An item is a block of rows by one of so many `splits` of the columns. If it `rectifies`, the
-    rows go through a ReLU first.
+    If it `rectifies`, the rows go through a ReLU first, and with an `epsilon` they are divided by
+    their root mean square. An item is a block of rows by one of so many `splits` of the columns.
     """
     panels, stride = len(matrix[0]), result.shape[1]
     for item in shared_items(team):
         row, split = item // splits * BLOCK_ROWS, item % splits
-        levels, scales = quantize_activations(rows[row : row + BLOCK_ROWS], matrix[-1], rectifies)
+        block = rows[row : row + BLOCK_ROWS]
+        levels, scales = quantize_activations(block, matrix[-1], rectifies)
+        if epsilon:
+            _divide_by_rms(scales, block, epsilon)
         first, end = panels * split // splits, panels * (split + 1) // splits
         to = row * stride + first * PANEL
         if rectifies and _multiply_if_sparse(levels, scales, matrix, first, end, result, to):
@@ -102,6 +111,17 @@ def product(
 @inlined
 def quantize_activations(rows: Floats, balance: Floats, rectifies: bool) -> tuple[Bytes, Floats]:
     return _quantize(rows, balance, rectifies, _ACTIVATION_LEVELS, _ZERO_POINT, TILE_ROWS)
+
+
+@inlined
+def _divide_by_rms(scales: Floats, rows: Floats, epsilon: float) -> None:
+    count, width = rows.shape
+    for row in range(count):
+        squares = broadcast(0)
+        for at in range(0, width, LANES):
+            values = load_first(rows, row * width + at, width - at, 0)
+            squares += values * values
+        scales[row] /= np.sqrt(simd.lane_sum(squares) / width + epsilon)
 
 
 @kernel
