@@ -1,7 +1,8 @@
 """A ReLU feed-forward block that works on its active units only.
 
 About 5% of T5's hidden units are active for a token. Once the first product has shown which,
-the second product and the whole backward pass need only those units' rows. The result is exact.
+the second product and the whole backward pass need only those units' rows. Nothing is left
+out but zeros.
 """
 
 from dataclasses import dataclass

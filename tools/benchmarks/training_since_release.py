@@ -1,7 +1,8 @@
 """Time whole `onmt_train` processes beside those of an earlier release, on law and on captions.
 
 Both trees get the same options. DATA holds de-en/law and de-en/captions. A short run of each tree
-comes first and is not timed: it downloads the backbone and compiles the kernels.
+comes first and is not timed: it downloads the backbone and compiles the kernels. Each tree prepares
+the text in its own way, so the losses are over nearly, but not exactly, the same pieces.
 """
 
 import math
@@ -11,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ import click
 import yaml
 from tabulate import tabulate
 
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 from tools import ROOT
 from tools.benchmarks.peers.fine_tuning import BACKBONE
 from tools.benchmarks.processes import ONMT_TRAIN
@@ -62,8 +63,8 @@ def config(folder: Path, steps: int, batch_size: int, validates: bool) -> dict[s
     return {**OPTIONS, **dict.fromkeys(at_the_end, steps), "batch_size": batch_size, "data": data}
 
 
-def train(tree: Path, options: dict[str, Any]) -> tuple[str, float]:
-    """Run `onmt_train` with the package in `tree`, and return its log and its seconds."""
+def train(tree: Path, options: dict[str, Any]) -> Result:
+    """Run `onmt_train` with the package in `tree`."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "config.yaml")
         path.write_text(yaml.safe_dump({**options, "save_model": f"{scratch}/model"}), "utf-8")
@@ -75,23 +76,13 @@ def train(tree: Path, options: dict[str, Any]) -> tuple[str, float]:
             text=True,
         )
         seconds = time.perf_counter() - started
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done.stderr, seconds
-
-
-def logged(log: str, pattern: str) -> tuple[datetime, str]:
-    """Return the time of the last line of the log that matches, and the pattern's group."""
-    stamp, value = re.findall(rf"^\[(\S+ \S+) INFO\] {pattern}", log, re.MULTILINE)[-1]
-    return datetime.fromisoformat(stamp), value
-
-
-def result(log: str, seconds: float) -> Result:
-    began, precision = logged(log, r"Training .*; (\w+) on cpu")
-    ended, speed = logged(log, r"Step .* (\d+) target tok/s")
-    _, perplexity = logged(log, r"Validation .* ppl ([\d.]+)")
-    tokens = float(speed) * (ended - began).total_seconds()
-    return Result(precision, seconds, tokens / seconds, float(speed), math.log(float(perplexity)))
+        if done.returncode:
+            sys.exit(done.stderr)
+        record = Checkpoint.load(Path(scratch, f"model_step_{options['train_steps']}.pt")).record
+    step_speed = float(re.findall(r"(\d+) target tok/s", done.stderr)[-1])
+    speed = step_speed * record["seconds"] / seconds
+    loss = math.log(record["valid"].get("ppl", math.nan))
+    return Result(record["precision"], seconds, speed, step_speed, loss)
 
 
 @click.command(help=__doc__)
@@ -113,7 +104,7 @@ def main(data: Path, released: Path, domains: tuple[str, ...]) -> None:
     rows = []
     for domain, folder in folders.items():
         options = config(folder, *RUNS[domain], validates=True)
-        results = {name: result(*train(tree, options)) for name, tree in trees.items()}
+        results = {name: train(tree, options) for name, tree in trees.items()}
         old = results["released"]
         for name, each in results.items():
             whole = [each.seconds, each.speed, each.speed / old.speed]

@@ -3,7 +3,7 @@
 Both sides are whole `onmt_train` processes with one model size, vocabulary, batch size, dropout
 and label smoothing. The speed is the one that each logs after a first, untimed stretch of steps.
 The small model has 8,000 pieces; base has the size and the pieces of t5-small. FOLDER holds
-train.de.gz and train.en.gz.
+train.de.gz and train.en.gz. Stock has only float32 on a CPU; ours takes bf16 if the CPU has it.
 """
 
 import re

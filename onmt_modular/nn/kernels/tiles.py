@@ -16,15 +16,14 @@ Floats = NDArray[np.float32]
 
 # Eight registers of sums keep two multipliers busy. With AVX2, a vector takes two registers.
 TILE_ROWS = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
-_BYTES_PER_FLOAT = 4
 
 
 @kernel
 def aligned_zeros(rows: int, columns: int) -> Floats:
     """Return a matrix whose vectors do not straddle cache lines."""
-    memory = np.zeros(rows * columns + LANES, np.float32)
-    first = -(np.int64(memory.ctypes.data) // _BYTES_PER_FLOAT) % LANES
-    return memory[first : first + rows * columns].reshape(rows, columns)
+    matrix = simd.aligned_matrix(rows, columns, np.float32)
+    matrix[:] = 0
+    return matrix
 
 
 @inlined
