@@ -113,10 +113,10 @@ def test_the_cache_reuses_the_slots_of_sentences_that_have_left():
 @pytest.mark.parametrize("is_shortlisted", [False, True])
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_likeliest_pieces_are_plain_torchs(seed, precision, is_shortlisted):
+def test_the_likeliest_pieces_are_plain_torchs(seed, precision, is_shortlisted, threads):
     chance = seeded(seed)
     rows, width = chance.choice([1, 5, 70]), chance.choice([6, 32, 50])
-    size, k = chance.choice([40, 256, 1000, 1031]), chance.randint(1, 9)
+    size, k = chance.choice([40, 256, 1031, 40_000]), chance.randint(1, 9)
     bias = torch.randn(size) if seed % 2 else None
     output = FrozenLinear(torch.randn(size, width).bfloat16().float(), bias, precision)
     states = torch.randn(rows, width) * chance.choice([0.1, 1])
@@ -129,7 +129,9 @@ def test_the_likeliest_pieces_are_plain_torchs(seed, precision, is_shortlisted):
         commons = [CommonPieces(np.arange(at, size, 2, dtype=np.int32), output) for at in (0, 1)]
         allowed = [None]
         for at in (0, 1, 0):
-            own = sorted(chance.sample(range(1 - at, size, 2), chance.randint(0, size // 2)))
+            own = sorted(
+                chance.sample(range(1 - at, size, 2), chance.randint(0, min(size // 2, 300)))
+            )
             allowed.append(AllowedPieces(commons[at], np.array(own, np.int32)))
         more = (fused.shortlists(allowed), torch.randint(len(allowed), (rows,)))
     scores, ids = fused.likeliest(states, k, bonuses, *more)

@@ -15,6 +15,7 @@ from torch.nn import functional
 from onmt_modular.nn.kernels import top_k
 from onmt_modular.nn.kernels.cached_attention import PAIR, SPARE_ROWS
 from onmt_modular.nn.kernels.simd import as_array
+from onmt_modular.nn.kernels.threads import run_on_threads
 from onmt_modular.nn.parts import Linear
 from onmt_modular.nn.prepacked import Int8Product
 
@@ -37,13 +38,19 @@ class LogitBonuses(NamedTuple):
 
 @dataclass(eq=False)
 class CommonPieces:
-    """The part of a shortlist that all sentences may use, with its own small matrix."""
+    """Pieces that many sentences may use, with their own matrix: all, or part of a shortlist."""
 
     ids: Ids  # rising
     output: Linear
 
+    def rank(self, states: top_k.Floats, k: int, bonuses: top_k.Bonuses) -> top_k.Ranking:
+        ranking = top_k.Ranking.empty(len(self.ids), len(states), k)
+        arguments = (states, tuple(self._product.matrix), self.ids, bonuses, *ranking)
+        run_on_threads(top_k.add_product, len(ranking.ids), *arguments)
+        return ranking
+
     @cached_property
-    def product(self) -> Int8Product:
+    def _product(self) -> Int8Product:
         whole, bias = self.output.product, self.output.bias
         if len(self.ids) == len(self.output.weight) and isinstance(whole, Int8Product):
             return whole
@@ -106,35 +113,33 @@ class OutputLayer:
                 logits.masked_fill_(shortlists.is_forbidden[sentence_of], -math.inf)
             return likeliest_of(logits, k, bonuses, self.is_fused)
         rows, listed = as_array(states), _for_kernels(bonuses)
-        ranking = top_k.Ranking.empty(len(rows), k)
         if shortlists is None:
-            every_id = self._everything.common.ids
-            top_k.add_product(rows, tuple(product.matrix), every_id, listed, *ranking)
-        else:
-            assert sentence_of is not None
-            self._rank_shortlisted(rows, listed, shortlists, sentence_of.numpy(), ranking)
-        return _as_tensors(ranking)
+            return _as_tensors(self._everything.common.rank(rows, k, listed))
+        assert sentence_of is not None
+        return _as_tensors(self._rank_shortlisted(rows, k, listed, shortlists, sentence_of.numpy()))
 
     def _rank_shortlisted(
         self,
         states: top_k.Floats,
+        k: int,
         bonuses: top_k.Bonuses,
         shortlists: Shortlists,
         sentence_of: NDArray[np.int64],
-        ranking: top_k.Ranking,
-    ) -> None:
+    ) -> top_k.Ranking:
+        most_pieces = max(len(common.ids) for common in shortlists.commons)
+        ranking = top_k.Ranking.empty(most_pieces, len(states), k)
         for index, common in enumerate(shortlists.commons):
             is_own = shortlists.common_of[sentence_of] == index
             rows, pieces, amounts = (part[is_own[bonuses[0]]] for part in bonuses)
-            own_bonuses = (is_own.cumsum()[rows] - 1, pieces, amounts)
-            part = top_k.Ranking.empty(int(is_own.sum()), ranking.ids.shape[1])
-            matrix = tuple(common.product.matrix)
-            top_k.add_product(states[is_own], matrix, common.ids, own_bonuses, *part)
-            ranking.logits[is_own], ranking.ids[is_own], ranking.sums[is_own] = part
+            own = common.rank(states[is_own], k, (is_own.cumsum()[rows] - 1, pieces, amounts))
+            place = slice(len(own.ids)), is_own
+            ranking.logits[place], ranking.ids[place], ranking.sums[place] = own
         bias = self._output.bias
         biases = np.empty(0, np.float32) if bias is None else as_array(bias)
         spans = shortlists.spans[sentence_of]
-        top_k.add_listed(states, self._rows, biases, shortlists.own, spans, bonuses, *ranking)
+        shard = ranking.first_shard()
+        top_k.add_listed(states, self._rows, biases, shortlists.own, spans, bonuses, *shard)
+        return ranking
 
     @cached_property
     def _everything(self) -> AllowedPieces:
@@ -155,9 +160,9 @@ def likeliest_of(logits: Tensor, k: int, bonuses: LogitBonuses, is_fused: bool) 
         logits.index_put_((bonuses.rows, bonuses.pieces), bonuses.amounts, accumulate=True)
         best = logits.log_softmax(1).topk(k)
         return best.values, best.indices
-    ranking = top_k.Ranking.empty(len(logits), k)
+    ranking = top_k.Ranking.empty(1, len(logits), k)
     ids = np.arange(logits.shape[1], dtype=np.int32)
-    top_k.add_logits(as_array(logits), ids, _for_kernels(bonuses), *ranking)
+    top_k.add_logits(as_array(logits), ids, _for_kernels(bonuses), *ranking.first_shard())
     return _as_tensors(ranking)
 
 
@@ -168,4 +173,5 @@ def _for_kernels(bonuses: LogitBonuses) -> top_k.Bonuses:
 
 
 def _as_tensors(ranking: top_k.Ranking) -> Likeliest:
-    return torch.from_numpy(ranking.log_probabilities()), torch.from_numpy(ranking.ids)
+    log_probabilities, ids = ranking.likeliest()
+    return torch.from_numpy(log_probabilities), torch.from_numpy(ids)

@@ -1,6 +1,7 @@
 """The likeliest pieces of each row, from logits that come a block of the vocabulary at a time.
 
-An int8 output layer's logits are thus never written to memory. The kernels add to a `Ranking`.
+An int8 output layer's logits are thus never written to memory. The kernels add to a `Ranking`, or
+to one of its shards.
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from onmt_modular.nn.kernels import int8, simd
 from onmt_modular.nn.kernels.cached_attention import PAIR, add_scores, prepare_query
 from onmt_modular.nn.kernels.simd import LANES, broadcast, inlined, kernel, load, load_first
+from onmt_modular.nn.kernels.threads import Team, shared_items
 
 Floats = NDArray[np.float32]
 Ids = NDArray[np.int32]
@@ -18,24 +20,36 @@ Ids = NDArray[np.int32]
 Bonuses = tuple[NDArray[np.int64], NDArray[np.int64], Floats]
 
 _BLOCK_COLUMNS = 256  # a block's logits stay in the second-level cache
+# Threads share out shards. Their size is fixed, so that the number of threads changes no sum.
+_SHARD_COLUMNS = 64 * _BLOCK_COLUMNS
 _NEGLIGIBLE = 20.0  # a block this far below a row's best logit adds nothing to its softmax
 
 
 class Ranking(NamedTuple):
-    """What is known of each row's logits so far."""
+    """What is known of each row's logits so far. Each shard of the vocabulary has its own."""
 
-    logits: Floats  # [rows, k], the highest, in falling order
-    ids: NDArray[np.int64]  # [rows, k]
-    sums: Floats  # [rows, LANES], which add up to the sum of e^(logit - highest logit)
+    logits: Floats  # [shards, rows, k], the highest, in falling order
+    ids: NDArray[np.int64]  # [shards, rows, k]
+    sums: Floats  # [shards, rows, LANES], which add up to the sum of e^(logit - highest logit)
 
     @classmethod
-    def empty(cls, rows: int, k: int) -> "Ranking":
-        logits = np.full((rows, k), -np.inf, np.float32)
-        return cls(logits, np.zeros((rows, k), np.int64), np.zeros((rows, LANES), np.float32))
+    def empty(cls, pieces: int, rows: int, k: int) -> "Ranking":
+        shape = -(-pieces // _SHARD_COLUMNS), rows
+        logits, ids = np.full((*shape, k), -np.inf, np.float32), np.zeros((*shape, k), np.int64)
+        return cls(logits, ids, np.zeros((*shape, LANES), np.float32))
 
-    def log_probabilities(self) -> Floats:
-        result: Floats = self.logits - self.logits[:, :1] - np.log(self.sums.sum(1, keepdims=True))
-        return result
+    def first_shard(self) -> tuple[NDArray[Any], ...]:
+        return self.logits[0], self.ids[0], self.sums[0]
+
+    def likeliest(self) -> tuple[Floats, NDArray[np.int64]]:
+        """Return the log-probabilities and ids of each row's k best pieces, of all shards."""
+        logits, ids = np.hstack(list(self.logits)), np.hstack(list(self.ids))
+        best = np.argsort(-logits, kind="stable")[:, : self.logits.shape[2]]
+        rows = np.arange(len(best))[:, None]
+        logits, ids = logits[rows, best], ids[rows, best]
+        with np.errstate(all="ignore"):  # A damaged model's NaN is reported by its search.
+            shares = self.sums.sum(2) * np.exp(self.logits[:, :, 0] - logits[:, 0])
+            return logits - logits[:, :1] - np.log(sum(shares))[:, None], ids
 
 
 @kernel
@@ -49,19 +63,27 @@ def add_logits(logits: Floats, ids: Ids, bonuses: Bonuses, *ranking: Any) -> Non
 
 
 @kernel
-def add_product(states: Floats, matrix: Any, ids: Ids, bonuses: Bonuses, *ranking: Any) -> None:
-    """Take in the states' product with a packed int8 matrix, whose columns have rising `ids`."""
-    levels, scales = int8.quantize_activations(states, matrix[-1], False)
-    logits = simd.aligned_matrix(len(levels), _BLOCK_COLUMNS, np.float32)
-    for at in range(0, len(ids), _BLOCK_COLUMNS):
-        block = ids[at : at + _BLOCK_COLUMNS]
-        end = -(-(at + len(block)) // int8.PANEL)
-        int8.multiply(levels, scales, matrix, at // int8.PANEL, end, logits, 0)
-        for row, piece, amount in zip(*bonuses):  # noqa: B905
-            if block[0] <= piece <= block[-1]:
-                _add_bonus(logits, row, block, piece, amount)
-        for row in range(len(states)):
-            _take(logits, row * _BLOCK_COLUMNS, block, ranking, row)
+def add_product(
+    team: Team, states: Floats, matrix: Any, ids: Ids, bonuses: Bonuses, *ranking: Any
+) -> None:
+    """Take in the states' product with a packed int8 matrix, whose columns have rising `ids`.
+
+    An item is a shard, and `ranking` has them all.
+    """
+    for shard in shared_items(team):
+        own = ranking[0][shard], ranking[1][shard], ranking[2][shard]
+        levels, scales = int8.quantize_activations(states, matrix[-1], False)
+        logits = simd.aligned_matrix(len(levels), _BLOCK_COLUMNS, np.float32)
+        first = shard * _SHARD_COLUMNS
+        for at in range(first, min(first + _SHARD_COLUMNS, len(ids)), _BLOCK_COLUMNS):
+            block = ids[at : at + _BLOCK_COLUMNS]
+            end = -(-(at + len(block)) // int8.PANEL)
+            int8.multiply(levels, scales, matrix, at // int8.PANEL, end, logits, 0)
+            for row, piece, amount in zip(*bonuses):  # noqa: B905
+                if block[0] <= piece <= block[-1]:
+                    _add_bonus(logits, row, block, piece, amount)
+            for row in range(len(states)):
+                _take(logits, row * _BLOCK_COLUMNS, block, own, row)
 
 
 @kernel
