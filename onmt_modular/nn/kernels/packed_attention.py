@@ -6,6 +6,9 @@ crosses lanes. The backward pass computes the weights again. All sums are in flo
 
 `memory` ends in the columns of the keys and then of the values. For self-attention it is the same
 array as `queries`, which come first.
+
+`Sentences` is unpacked before the loops. Inside them numba would count references to its arrays,
+with one counter for all threads.
 """
 
 from typing import Any, NamedTuple
@@ -60,26 +63,28 @@ def forward(
     mixed: Rows,
 ) -> None:
     """Write the attention's result into `mixed`."""
-    heads, inner = len(sentences.bias), mixed.shape[1]
-    width, most, lanes = inner // heads, sentences.longest + LANES, np.intp(LANES)
+    query_starts, key_starts, longest, bias, causal, scale = sentences
+    heads, inner = len(bias), mixed.shape[1]
+    width, most, lanes = inner // heads, longest + LANES, np.intp(LANES)
     keys, values = aligned_zeros(most, width), aligned_zeros(most, width)
     tile, turned = aligned_zeros(lanes, width), aligned_zeros(width, lanes)
     weights = aligned_zeros(most, lanes)
     for item in shared_items(team):
         sentence, split = item // splits, item % splits
-        first_key, key_count = _span(sentences.key_starts, sentence)
-        first_query, query_count = _span(sentences.query_starts, sentence)
+        first_key, key_count = _span(key_starts, sentence)
+        first_query, query_count = _span(query_starts, sentence)
         for head in range(heads * split // splits, heads * (split + 1) // splits):
             column, value_column = head * width, memory.shape[1] - inner + head * width
             _read(memory, first_key, key_count, value_column - inner, keys)
             _read(memory, first_key, key_count, value_column, values)
             for position in range(0, query_count, LANES):
                 row, count = first_query + position, min(LANES, query_count - position)
-                seen = min(key_count, position + LANES) if sentences.causal else key_count
+                seen = min(key_count, position + LANES) if causal else key_count
                 _read(queries, row, count, column, tile)
                 transpose(tile, turned)
                 multiply(keys, turned, weights, seen, np.bool_(False))
-                _softmax(weights, seen, sentences, head, position)
+                _add_bias(weights, seen, scale, bias, head * bias.shape[1] + longest + position)
+                _softmax(weights, seen)
                 _drop(weights, seen, dropout, first_key, head, position)
                 multiply_transposed(weights, values, tile, seen)
                 _write(tile, mixed, row, count, column)
@@ -98,8 +103,9 @@ def backward(
     memory_gradient: Rows,
 ) -> None:
     """Write the gradients of the queries and of the memory, given that of the result."""
-    heads, inner = len(sentences.bias), mixed_gradient.shape[1]
-    width, most, lanes = inner // heads, sentences.longest + LANES, np.intp(LANES)
+    query_starts, key_starts, longest, bias, causal, scale = sentences
+    heads, inner = len(bias), mixed_gradient.shape[1]
+    width, most, lanes = inner // heads, longest + LANES, np.intp(LANES)
     keys, values = aligned_zeros(most, width), aligned_zeros(most, width)
     key_sums, value_sums = aligned_zeros(most, width), aligned_zeros(most, width)
     tile, gradient_tile = aligned_zeros(lanes, width), aligned_zeros(lanes, width)
@@ -107,8 +113,8 @@ def backward(
     weights, gradients = aligned_zeros(most, lanes), aligned_zeros(most, lanes)
     for item in shared_items(team):
         sentence, split = item // splits, item % splits
-        first_key, key_count = _span(sentences.key_starts, sentence)
-        first_query, query_count = _span(sentences.query_starts, sentence)
+        first_key, key_count = _span(key_starts, sentence)
+        first_query, query_count = _span(query_starts, sentence)
         for head in range(heads * split // splits, heads * (split + 1) // splits):
             column, value_column = head * width, memory.shape[1] - inner + head * width
             _read(memory, first_key, key_count, value_column - inner, keys)
@@ -118,17 +124,18 @@ def backward(
                 store(value_sums, at, broadcast(0))
             for position in range(0, query_count, LANES):
                 row, count = first_query + position, min(LANES, query_count - position)
-                seen = min(key_count, position + LANES) if sentences.causal else key_count
+                seen = min(key_count, position + LANES) if causal else key_count
                 _read(queries, row, count, column, tile)
                 transpose(tile, turned)
                 multiply(keys, turned, weights, seen, np.bool_(False))
-                _softmax(weights, seen, sentences, head, position)
+                _add_bias(weights, seen, scale, bias, head * bias.shape[1] + longest + position)
+                _softmax(weights, seen)
 
                 _read(mixed_gradient, row, count, column, gradient_tile)
                 transpose(gradient_tile, turned)
                 multiply(values, turned, gradients, seen, np.bool_(False))
                 _drop(gradients, seen, dropout, first_key, head, position)
-                _softmax_backward(weights, gradients, seen, sentences.scale)
+                _softmax_backward(weights, gradients, seen, scale)
                 _drop(weights, seen, dropout, first_key, head, position)
 
                 multiply(weights, gradient_tile, value_sums, seen, np.bool_(True))
@@ -168,15 +175,18 @@ def _write(head: Floats, rows: Rows, first: int, count: int, column: int) -> Non
 
 
 @kernel
-def _softmax(scores: Floats, keys: int, sentences: Sentences, head: int, position: int) -> None:
-    """Turn the scores of the queries from `position` on into weights."""
-    bias, scale = sentences.bias, broadcast(sentences.scale)
-    of_first_key = head * bias.shape[1] + sentences.longest + position
+def _add_bias(scores: Floats, keys: int, scale: float, bias: Floats, of_first_key: int) -> None:
+    """Scale a tile's scores and add their biases. The first key's start at `of_first_key`."""
+    for key in range(keys):
+        scaled = load(scores, key * LANES) * broadcast(scale)
+        store(scores, key * LANES, scaled + load(bias, of_first_key - key))
+
+
+@kernel
+def _softmax(scores: Floats, keys: int) -> None:
     highest = broadcast(-np.inf)
     for key in range(keys):
-        biased = load(scores, key * LANES) * scale + load(bias, of_first_key - key)
-        store(scores, key * LANES, biased)
-        highest = simd.maximum(biased, highest)
+        highest = simd.maximum(load(scores, key * LANES), highest)
     total = broadcast(0)
     for key in range(keys):
         exponentials = simd.exp(load(scores, key * LANES) - highest)
