@@ -109,7 +109,10 @@ def test_modules_share_one_backbone_whose_float32_weights_are_let_go(monkeypatch
     assert not list(empty_cache.rglob("model.bin"))
 
 
-def test_a_module_is_refused_on_another_backbone(checkpoint, backbones):
+def test_a_module_is_refused_on_another_backbone(checkpoint, backbones, tmp_path):
+    for source in ("-", write_lines(tmp_path / "empty", [])):
+        command = ("translate", checkpoint, "-i", source, "--backbone", backbones["t5-other"])
+        assert "whose weights differ" in refusal("onmt_modular", *command)
     with pytest.raises(ModularError, match="whose weights differ"):
         Translator(checkpoint, engine="torch", backbone=str(backbones["t5-other"]))
 

@@ -20,7 +20,7 @@ from onmt_modular.translation.report import Summary, report_writer
 from onmt_modular.translation.review import Review
 from onmt_modular.translation.settings import Settings
 from onmt_modular.zoo.catalog import AUTO
-from onmt_modular.zoo.models import is_zoo_name
+from onmt_modular.zoo.models import is_zoo_name, load_module
 
 if TYPE_CHECKING:
     from onmt_modular.translation.routing import Router
@@ -160,12 +160,15 @@ class Translator:
         self, name: str, source: StrPath, outputs: list[StrPath | None]
     ) -> None:
         """This looks for the model or loads its router, so a wrong name shows before any work."""
-        composed = None
+        composed, backbone = None, self._engines.settings.backbone
         if _is_auto(name):
             self._router(name)
         else:
             composed = self._engines.choice.cached_folder(name)
-        needed = model_files(name, self.catalog, self._engines.settings.backbone, composed)
+            # The first lines load the model, but they may be long in coming, or never come.
+            if not composed and not (os.path.isfile(source) and os.path.getsize(source)):
+                load_module(name, self.catalog, backbone)
+        needed = model_files(name, self.catalog, backbone, composed)
         refuse_clashes(outputs, chain([source], needed))
 
     def _routed(self, blocks: Iterable[list[str]], name: str) -> Iterator[list[RoutedLine]]:
