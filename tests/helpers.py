@@ -211,6 +211,7 @@ def narrowest_choice(folder, line):
 def assert_both_translators_agree(model, source, tmp_path):
     from onmt_modular import Translator
 
+    assert_both_engines_score_alike(model)
     run("onmt_modular", "export", model, "-o", tmp_path / "ct2", "-q", "float32")
     run(
         "onmt_translate",
@@ -278,3 +279,18 @@ class _Handler(SimpleHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def assert_both_engines_score_alike(model):
+    """Random models have ties between pieces, so the scores count and not the words."""
+    from onmt_modular.translation.engine_pool import EnginePool
+    from onmt_modular.translation.settings import Settings
+
+    scores = []
+    for name in ("ct2", "torch"):
+        settings = Settings(quantization="float32", engine=name, prune=False)
+        engine = EnginePool(settings).engine(str(model))
+        lines = [" ".join(WORDS[first : first + 4]) for first in range(4)]
+        sources = [tuple(engine.pipeline.tokenizer.source_pieces(line)) for line in lines]
+        scores.append([engine.search([source])[0][0].score for source in sources])
+    np.testing.assert_allclose(*scores, atol=1e-3)

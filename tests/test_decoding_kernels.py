@@ -5,12 +5,14 @@ import os
 import random
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 import torch
 from helpers import run, spawn, write_lines
 from torch import nn
 
+from onmt_modular.nn.kernels.compiling import kernel
 from onmt_modular.nn.kv_cache import KVCache
 from onmt_modular.nn.modular import CPU
 from onmt_modular.nn.output_layer import AllowedPieces, CommonPieces, LogitBonuses, OutputLayer
@@ -55,6 +57,30 @@ def test_skipping_the_zeros_of_a_relu_changes_no_bit(active, threads):
     weight, bias, hidden = torch.randn(70, 300), torch.randn(70), torch.rand(45, 300) - 1 + active
     rectified = Int8Product(weight, bias, rectifies=True)(hidden)
     assert torch.equal(rectified, Int8Product(weight, bias)(hidden.relu()))
+
+
+@pytest.mark.parametrize("size", [0, 1e-24, 1e-10])
+def test_a_dead_input_spoils_no_other(size):
+    seeded(0)
+    weight, states = torch.randn(64, 64), torch.randn(8, 64)
+    weight[:, 3] *= size
+    exact = states @ weight.T
+    assert (Int8Product(weight, None)(states) - exact).norm() < 0.03 * exact.norm()
+
+
+def test_a_damaged_cache_of_kernels_heals(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def double(number):
+        return 2 * number
+
+    assert kernel(double)(2) == 4
+    for pattern in ("*.nbi", "*.nbc"):
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(b"")
+        assert kernel(double)(3) == 6
+        loaded = kernel(double)
+        assert loaded(4) == 8 and loaded.stats.cache_hits
 
 
 def test_the_largest_sums_do_not_saturate():

@@ -4,16 +4,22 @@ import gc
 import os
 import random
 import shutil
+import subprocess
+import sys
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
-from helpers import WORDS, lines_of, refusal, run, sample_pairs, write_lines
+from helpers import ROOT, WORDS, lines_of, refusal, run, sample_pairs, write_lines
 
 from onmt_modular import ModularError, Translator, export_model
 from onmt_modular.engines.ct2 import CTranslate2Engine
 from onmt_modular.engines.torch_search import TorchEngine
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.translation import engine_choice
+from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 SHORT = ["red cat", "blue dog"]
 BULK = [" ".join(random.Random(seed).choices(WORDS, k=6)) for seed in range(12)]
@@ -107,6 +113,77 @@ def test_modules_share_one_backbone_whose_float32_weights_are_let_go(monkeypatch
     gc.collect()
     assert len(built) == 1 and not any(array() is not None for array in arrays)
     assert not list(empty_cache.rglob("model.bin"))
+
+
+def test_the_same_weights_under_two_names_and_a_whole_model_are_held_once(
+    checkpoint, backbones, tmp_path, monkeypatch
+):
+    arrays, build = [], ModularModel.__init__
+
+    def watched(model, weights, *arguments):
+        arrays.append(weakref.ref(weights.arrays["decoder.layers.0.feed_forward.out.weight"]))
+        build(model, weights, *arguments)
+
+    monkeypatch.setattr(ModularModel, "__init__", watched)
+    module = Checkpoint.load(checkpoint).module
+    moved = replace(module.backbone, name=str(shutil.copytree(backbones["t5"], tmp_path / "t5")))
+    Checkpoint(replace(module, backbone=moved)).save(tmp_path / "moved.pt")
+    translator = Translator(None, engine="torch", checks=False)
+    assert translator.translate(BULK, checkpoint) == translator.translate(
+        BULK, tmp_path / "moved.pt"
+    )
+    translator.use(ROOT / "tests/stored/1/whole.pt")
+    gc.collect()
+    assert [array() for array in arrays] == [None, None]
+
+
+def test_a_module_with_a_nan_is_refused_by_name(checkpoint, tmp_path):
+    module = Checkpoint.load(checkpoint).module
+    module.trans["0.feed_forward.out.weight"][1, 2] = float("nan")
+    Checkpoint(module).save(tmp_path / "nan.pt")
+    with pytest.raises(ModularError, match=r"nan.pt is damaged: 0.feed_forward.out.weight"):
+        Translator(tmp_path / "nan.pt", engine="torch")
+
+
+def test_a_loaded_model_does_not_wait_for_one_that_is_loading(checkpoint, monkeypatch):
+    translator = Translator(checkpoint, engine="torch")
+    expected, started, release = translator.translate(SHORT), threading.Event(), threading.Event()
+
+    def slow_load(name, catalog):
+        started.set()
+        raise ModularError("released" if release.wait(60) else "timed out")
+
+    monkeypatch.setattr("onmt_modular.translation.resident_models.load_checkpoint", slow_load)
+    with ThreadPoolExecutor(1) as other:
+        loading = other.submit(translator.translate, SHORT, "en-de/law")
+        assert started.wait(60) and translator.translate(SHORT) == expected
+        release.set()
+        assert str(loading.exception()) == "released"
+
+
+def test_a_stream_of_small_blocks_becomes_bulk_work(checkpoint, used):
+    choice = Translator(None, threads=1)._engines.choice
+    blocks = [[(str(number) * 40, "model")] for number in range(4)]
+    assert [is_bulk for _, is_bulk in choice.mark_bulk(blocks, False)] == [False, False, True, True]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_can_translate_too():
+    script = """if True:
+        import os, signal
+        from onmt_modular import Translator
+        lines = ["Open the <b>file</b>."]
+        translator = Translator("en-de/it", engine="torch", threads=2)
+        expected = translator.translate(lines)
+        if not os.fork():
+            signal.alarm(120)
+            new = Translator("en-de/it", engine="torch", threads=2)
+            os._exit(not new.translate(lines) == translator.translate(lines) == expected)
+        exit(bool(os.wait()[1]))
+    """
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"OMP_NUM_THREADS": "2"}, check=True
+    )
 
 
 def test_a_module_is_refused_on_another_backbone(checkpoint, backbones, tmp_path):

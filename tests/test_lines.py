@@ -19,7 +19,7 @@ LINES = ["Grüße", "", " ", "日本"]
         ("utf-8 bom", TEXT.encode("utf-8-sig")),
         ("utf-16", TEXT.replace("\n", "\r\n").encode("utf-16")),
         ("utf-16 big-endian", f"\ufeff{TEXT}".encode("utf-16-be")),
-        ("a.gz", gzip.compress(TEXT.encode())),
+        ("a.gz", gzip.compress(TEXT.encode(), mtime=0)),
         ("a.xz", lzma.compress(TEXT.encode("utf-16"))),
     ],
 )

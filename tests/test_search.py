@@ -12,6 +12,7 @@ import torch
 from device_guard import DeviceGuard
 from helpers import WORDS, random_trans, sample_pairs
 
+from onmt_modular import ModularError
 from onmt_modular.engines.torch_search import Scheduler, TorchEngine, scheduler
 from onmt_modular.engines.torch_search.batch import DecodingBatch
 from onmt_modular.export.spec import write_model
@@ -240,6 +241,22 @@ def test_a_shortlist_is_widened_by_its_most_linked_pieces():
     widened = Shortlist(np.array([3], np.int32), links).widened(3)
     assert widened.frequent.tolist() == [3, 5, 7] and widened.links.tolist() == [[2], [9]]
     assert widened.widened(100).frequent.tolist() == [3, 5, 7, 9]
+
+
+def test_a_module_that_overflows_harms_no_other_in_its_batch(backbones):
+    weights, pipeline, sources = load(backbones["t5"])
+    healthy = new_engine(weights, pipeline, margin=1.0)
+    shared = Scheduler(healthy._scheduler.backbone, 4, threads=1)
+    trans = {name: array * np.float32("nan") for name, array in random_trans(weights).items()}
+    broken = TorchEngine(shared, shared.backbone.with_module(trans), pipeline, margin=1.0)
+    requests = [broken._request(sources[0], {}), *(healthy._request(s, {}) for s in sources[1:])]
+    nothing, *found = shared.search(requests)
+    expected = [
+        pipeline.tokenizer.target.ids(beam[0].pieces) for beam in healthy.search(sources[1:])
+    ]
+    assert nothing == [] and [beam[0].ids for beam in found] == expected
+    with pytest.raises(ModularError, match="not numbers"):
+        broken.search(sources[:1])
 
 
 def test_a_failure_reaches_the_caller_and_the_next_search_works(backbones, monkeypatch):

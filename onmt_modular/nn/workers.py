@@ -3,6 +3,7 @@
 The steps of a search are too small to spread over cores, so each core takes a batch of its own.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
@@ -13,7 +14,7 @@ from onmt_modular.hardware import available_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-MOST_WORKERS = 8  # more would only wait for the GIL
+_MOST_WORKERS = 8  # more would only wait for the GIL
 
 
 def usable_threads() -> int:
@@ -21,12 +22,17 @@ def usable_threads() -> int:
     return min(torch.get_num_threads(), available_cores())
 
 
+def workers_for(cores: int) -> int:
+    """Return how many workers can have equal shares of the cores, with few of them left over."""
+    return cores // math.ceil(cores / _MOST_WORKERS)
+
+
 class Workers:
     """Runs jobs on one thread for each core, or one after another unless `parallel`."""
 
-    def __init__(self, parallel: bool) -> None:
-        self._cores = usable_threads()
-        self.count = min(self._cores, MOST_WORKERS) if parallel else 1
+    def __init__(self, parallel: bool, cores: int | None = None) -> None:
+        self._cores = cores or usable_threads()
+        self.count = workers_for(self._cores) if parallel else 1
         self._unfinished: set[int] = set()
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:

@@ -134,8 +134,6 @@ class _SearchEncoder(ModularEncoder):
 class _SearchDecoder(ModularDecoder):
     """Includes the output layer, which then runs once for each sentence at the first step."""
 
-    prunes = False
-
     def __init__(self, text_model: TextModel) -> None:
         super().__init__(text_model)
         tokenizer = text_model.pipeline.tokenizer

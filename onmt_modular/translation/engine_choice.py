@@ -3,7 +3,7 @@
 import os
 import platform
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -16,9 +16,12 @@ from onmt_modular.translation.settings import Settings
 from onmt_modular.zoo.catalog import ZooCatalog
 from onmt_modular.zoo.models import is_zoo_name
 
+Block = list[tuple[str, str]]
+
 # For less text, CTranslate2 is done before the torch engine has made up for its start.
 _BULK_CHARACTERS_PER_CORE = 6000
-# The torch engine is known to be the faster one only with these.
+_MOST_CHARACTERS_OF_A_SHORT_JOB = 48_000  # less than one read from a full pipe
+# Elsewhere the torch engine has no kernels of its own, or they have not been run.
 _AUTO_MACHINES = ("x86_64", "AMD64")
 _AUTO_QUANTIZATIONS = ("int8", "float32")
 
@@ -54,9 +57,13 @@ class EngineChoice:
         self._starting = threading.Lock()
         self._first_loads: dict[str, _FirstLoad] = {}
 
-    def is_bulk(self, lines: Iterable[str]) -> bool:
-        """Return whether there is enough to translate for the torch engine to be faster."""
-        return sum(map(len, set(lines))) >= _BULK_CHARACTERS_PER_CORE * self._threads
+    def mark_bulk(self, blocks: Iterable[Block], is_bulk: bool) -> Iterator[tuple[Block, bool]]:
+        """Yield each block of routed lines, with whether the job has turned out large by then."""
+        characters = 0
+        enough = min(_BULK_CHARACTERS_PER_CORE * self._threads, _MOST_CHARACTERS_OF_A_SHORT_JOB)
+        for block in blocks:
+            characters += sum(len(line) for line, _ in set(block))
+            yield block, is_bulk or characters >= enough
 
     def prefers_torch(self, name: str, is_bulk: bool) -> bool:
         settings = self._settings
@@ -143,6 +150,8 @@ def _is_folder(name: str) -> bool:
 def _has_fast_torch() -> bool:
     if platform.machine() not in _AUTO_MACHINES or not all(map(is_installed, ("torch", "numba"))):
         return False
+    from numba import config
+
     from onmt_modular.nn.kernels.int8 import HAS_BYTE_MULTIPLY
 
-    return HAS_BYTE_MULTIPLY
+    return HAS_BYTE_MULTIPLY and not vars(config)["DISABLE_JIT"]

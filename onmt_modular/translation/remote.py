@@ -34,8 +34,8 @@ def review_remotely(
 
     def parts() -> Iterator[list[RoutedLine]]:
         nonlocal is_bulk
-        for block in blocks:
-            is_bulk = is_bulk or engines.choice.is_bulk(line for line, _ in block)
+        for block, is_large in engines.choice.mark_bulk(blocks, is_bulk=False):
+            is_bulk = is_large
             for start in range(0, len(block), _LINES_PER_JOB):
                 yield block[start : start + _LINES_PER_JOB]
 

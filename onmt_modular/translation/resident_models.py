@@ -2,6 +2,7 @@
 
 import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.precision import Precision, best_precision
 from onmt_modular.text.pipeline import TextPipeline
 from onmt_modular.translation.settings import Settings
+from onmt_modular.weights.architecture import Arrays, map_tied
 from onmt_modular.weights.backbone import Backbone
 from onmt_modular.weights.module import TransModule
 from onmt_modular.weights.reference import BackboneReference
@@ -38,15 +40,9 @@ class _Module(NamedTuple):
 class _Resident:
     """A loaded backbone, with the modules that run on it."""
 
-    def __init__(self, backbone: Backbone, settings: Settings, threads: int) -> None:
-        device = torch.device(settings.device)
-        precision = _PRECISIONS[settings.quantization]
-        if precision == "int8" and device.type != "cpu":
-            precision = best_precision(device)
-        model = ModularModel(backbone.weights, {}, precision, device).eval()
-        pack_for_inference(model)
-        del backbone.weights
-        self.scheduler = Scheduler(model, settings.beam, threads)
+    def __init__(self, backbone: Backbone, scheduler: Scheduler, settings: Settings) -> None:
+        backbone.release_weights()
+        self.scheduler = scheduler
         self.tokenizer = cache(backbone.tokenizer)
         self.translates = cache(backbone.translates)
         self.modules: dict[str, _Module] = {}
@@ -77,7 +73,8 @@ class ResidentModels:
             raise ModularError("The device cuda was asked for, but torch finds no GPU here.")
         self._settings, self._catalog, self._threads = settings, catalog, threads
         self._residents = LRUCache[BackboneReference, _Resident](keep_loaded)
-        self._loading = threading.Lock()
+        self._lookup = threading.Lock()
+        self._loading = threading.Lock()  # held for long, so a loaded model never needs it
 
     def engine(self, name: str, is_bare: bool = False) -> TorchEngine:
         """Return a model's engine, or that of its bare backbone."""
@@ -90,34 +87,67 @@ class ResidentModels:
         return bare.backbone.sha256 if bare else None
 
     def forget(self, name: str | None) -> None:
-        with self._loading:
+        with self._lookup:
             for resident in self._residents.values():
                 for own in [own for own in resident.modules if name in (None, own)]:
                     del resident.modules[own]
 
     def _loaded(self, name: str) -> tuple[_Resident, _Module]:
-        with self._loading:
+        if found := self._find(name):
+            return found
+        # A thread that has used OpenMP cannot use it again after a fork, so the caller's does not.
+        with self._loading, ThreadPoolExecutor(1) as aside:
+            return self._find(name) or aside.submit(self._load, name).result()
+
+    def _find(self, name: str) -> tuple[_Resident, _Module] | None:
+        with self._lookup:
             for reference, resident in list(self._residents.items()):
                 if name in resident.modules:
                     return self._residents[reference], resident.modules[name]  # now the latest
-            return self._load(name)
+        return None
 
     def _load(self, name: str) -> tuple[_Resident, _Module]:
         settings, catalog = self._settings, self._catalog
         checkpoint = load_checkpoint(name, catalog)
         module, shortlist = checkpoint.module, None
+        _refuse_non_finite(module.trans, name)
         if settings.fast:
             entry = find_entry(name, catalog)
-            shortlist = with_general_shortlist(
-                entry.shortlist() if entry else None, module, catalog
-            )
-            if shortlist is None:
+            own = entry.shortlist() if entry else None
+            if (shortlist := with_general_shortlist(own, module, catalog)) is None:
                 raise ModularError(NO_SHORTLIST)
-        if module.backbone not in self._residents or checkpoint.only_denoises:
+        with self._lookup:
+            resident = self._residents.get(module.backbone)
+        if resident is None or checkpoint.only_denoises:
             _, backbone = with_backbone(checkpoint, name, catalog, settings.backbone)
-            self._residents[module.backbone] = _Resident(backbone, settings, self._threads)
-        resident = self._residents[module.backbone]
+            resident = _Resident(backbone, self._scheduler_for(backbone), settings)
         has_bare = module.trans and resident.translates(module.direction)
         loaded = _Module(resident.engine(module, shortlist), module.bare() if has_bare else None)
-        resident.modules[name] = loaded
+        with self._lookup:
+            self._residents[module.backbone] = resident
+            resident.modules[name] = loaded
         return resident, loaded
+
+    def _scheduler_for(self, backbone: Backbone) -> Scheduler:
+        """The same weights are loaded once, also under several names with their own tokenizers."""
+        sha256, architecture = backbone.reference.sha256, backbone.weights.architecture
+        with self._lookup:
+            for reference, resident in list(self._residents.items()):
+                loaded = resident.scheduler.backbone
+                if reference.sha256 == sha256 and loaded.architecture == architecture:
+                    return resident.scheduler
+        _refuse_non_finite(backbone.weights.arrays, backbone.reference.name)
+        device = torch.device(self._settings.device)
+        precision = _PRECISIONS[self._settings.quantization]
+        if precision == "int8" and device.type != "cpu":
+            precision = best_precision(device)
+        model = ModularModel(backbone.weights, {}, precision, device).eval()
+        pack_for_inference(model)
+        return Scheduler(model, self._settings.beam, self._threads)
+
+
+def _refuse_non_finite(arrays: Arrays, model: str) -> None:
+    """Quantising would turn a NaN into an ordinary number."""
+    is_finite = map_tied(arrays, lambda name: bool(torch.from_numpy(arrays[name]).sum().isfinite()))
+    if damaged := [name for name in arrays if not is_finite[name]]:
+        raise ModularError(f"{model} is damaged: {damaged[0]} holds numbers that are not finite.")

@@ -62,8 +62,8 @@ class Translator:
         prune: bool = True,
         serving: bool = False,
     ) -> None:
-        if beam < 1 or (threads is not None and threads < 1):
-            raise ModularError("`beam` and `threads` must be at least 1.")
+        if min(beam, keep_loaded) < 1 or (threads is not None and threads < 1):
+            raise ModularError("`beam`, `threads` and `keep_loaded` must be at least 1.")
         settings = Settings(
             beam, fast, device, quantization, backbone, zoos, checks, split, engine, prune
         )
@@ -179,9 +179,7 @@ class Translator:
         self, blocks: Iterable[list[RoutedLine]], progress: Progress | None = None
     ) -> Iterator[ReviewedBlock]:
         recent = LRUCache[RoutedLine, Review](_REMEMBERED_CHARACTERS, getsizeof=_size)
-        is_bulk = self._is_serving
-        for block in blocks:
-            is_bulk = is_bulk or self._engines.choice.is_bulk(line for line, _ in block)
+        for block, is_bulk in self._engines.choice.mark_bulk(blocks, self._is_serving):
             found = {routed: recent[routed] for routed in block if routed in recent}
             waiting = [routed for routed in block if routed not in found]
             if progress:

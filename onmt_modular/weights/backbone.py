@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -72,6 +73,14 @@ class Backbone:
     @cached_property
     def reference(self) -> BackboneReference:
         return BackboneReference(self._name, self._revision, content_hash(self.weights))
+
+    def release_weights(self) -> None:
+        """Free the weights' memory for good. The tokenizers still work."""
+        weights = vars(self).pop("weights", None)
+        if weights and isinstance(self._reader, WholeModel):
+            self._reader = replace(self._reader, trained=replace(weights, arrays={}))
+        elif isinstance(self._reader, OpenNmt):
+            self._reader.release_tensors()
 
     def tokenizer(self, direction: Direction) -> Tokenizer:
         return self._read(lambda: self._reader.tokenizer(direction))

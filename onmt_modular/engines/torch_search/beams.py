@@ -30,7 +30,7 @@ _MERGED_PIECES = 2
 class Beams:
     """The state of the search. Every tensor has a row for each sentence."""
 
-    scores: Tensor  # [sentences, width], the sums of log-probabilities, in falling order
+    scores: Tensor  # [sentences, width], the sums of log-probabilities, with the best first
     recent: Tensor  # [sentences, width, CONTEXT], the latest pieces
     steps: Tensor  # [sentences, 1], as are those below
     limits: Tensor
@@ -73,7 +73,10 @@ class Beams:
         """
         _, width, choices = pieces.shape
         self.steps = self.steps + 1
-        totals = self.scores[:, :, None] + log_probabilities
+        # A NaN ends its own sentence, and must not reach one whose free place has borrowed its row.
+        totals = (self.scores[:, :, None] + log_probabilities).nan_to_num(
+            -math.inf, neginf=-math.inf
+        )
         is_end = pieces == self.end_ids[:, :, None]
         end_scores = totals.where(is_end, -math.inf).amax(2)  # by parent
         scores, chosen = totals.masked_fill(is_end, -math.inf).flatten(1).topk(width)

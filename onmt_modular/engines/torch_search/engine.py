@@ -36,7 +36,7 @@ class TorchEngine:
     ) -> None:
         """A hypothesis is dropped once it is `margin` nats behind the best of its sentence."""
         self._scheduler, self._model, self.pipeline = scheduler, model, pipeline
-        self._margin, self.prunes = margin, margin < math.inf
+        self._margin, self.prunes = margin, margin < math.inf and scheduler.width > 1
         tokenizer = pipeline.tokenizer
         forced = tokenizer.opening[1:]
         banned = tokenizer.target.ids(tokenizer.settings.banned)
@@ -77,7 +77,7 @@ class TorchEngine:
     def attention(
         self, pairs: Sequence[tuple[Pieces, Sequence[str]]]
     ) -> Iterator[AttentionWeights]:
-        return forced_attention(self._model, self.pipeline.tokenizer, pairs)
+        return forced_attention(self._model, self.pipeline.tokenizer, pairs, self._scheduler.cores)
 
     def _request(self, source: Pieces, ngrams: NgramBonuses, is_retry: bool = False) -> Request:
         tokenizer = self.pipeline.tokenizer

@@ -17,7 +17,7 @@ from onmt_modular.engines.torch_search.batch import DecodingBatch
 from onmt_modular.engines.torch_search.request import Found, Request
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.nn.output_layer import OutputLayer
-from onmt_modular.nn.workers import MOST_WORKERS, usable_threads
+from onmt_modular.nn.workers import usable_threads, workers_for
 
 # A batch's room, with every beam at its widest. More would add memory and little speed.
 _HYPOTHESES = {"cpu": 768, "cuda": 4096}
@@ -37,9 +37,9 @@ class Scheduler:
         self.backbone, self.width = backbone, width
         self.output = OutputLayer(backbone.output)
         self._default_threads = torch.get_num_threads()
-        self._cores = threads or usable_threads()
+        self.cores = threads or usable_threads()
         kind = backbone.device.type
-        self._most_workers = min(self._cores, MOST_WORKERS) if kind == "cpu" else 1
+        self._most_workers = workers_for(self.cores) if kind == "cpu" else 1
         self._most_sentences = max(1, _HYPOTHESES[kind] // width)
         self._most_tokens = _SOURCE_TOKENS[kind]
         self._lock = threading.Lock()
@@ -70,6 +70,8 @@ class Scheduler:
 
     def _submit(self, requests: Sequence[Request]) -> None:
         with self._lock:
+            # A forked process has inherited none of its parent's threads.
+            self._loads = {each: load for each, load in self._loads.items() if each.is_alive()}
             if requests:
                 self._searches.append(deque(requests))
             self._waiting_tokens += _tokens(requests)
@@ -108,7 +110,7 @@ class Scheduler:
     def _share_cores(self) -> None:
         """Set the calling worker's threads. With a large model, it takes those of idle workers."""
         is_large = self.backbone.architecture.width >= _SMALLEST_THREADED_WIDTH
-        share = self._cores // (len(self._loads) if is_large else self._most_workers)
+        share = self.cores // (len(self._loads) if is_large else self._most_workers)
         if share != torch.get_num_threads():
             torch.set_num_threads(share)
 

@@ -37,16 +37,23 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 class _KernelCache(FunctionCache):
-    """numba's cache, but quicker to open, and renewed when the file of any kernel changes."""
+    """numba's cache, but quicker to open, and renewed when damaged or when any kernel changes."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import all of its compiler, and SciPy, which takes a third of a second.
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        try:
             if compiled := self._load_overload(signature, context):
                 return compiled
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
         _announce_compiling()
         return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk only makes the next process compile again
+            super().save_overload(signature, compiled)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba watches only a kernel's own file, and not those of the functions that it calls.

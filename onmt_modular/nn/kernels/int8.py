@@ -44,6 +44,7 @@ _ACTIVATION_LEVELS = 127
 # With 7 bits, the 16-bit pair sums of AVX2's byte multiply cannot saturate.
 _WEIGHT_LEVELS = 127 if _HAS_VNNI else 64
 _MOST_SPARSE_DENSITY = 0.4  # of groups of four inputs; above it, whole tiles are faster
+_SMALLEST_COLUMN = 1e-12  # the squares of a smaller one could underflow, and hide its true size
 _SMALLEST_SCALE = 1e-30  # keeps a row of zeros from dividing by zero
 
 # The instructions that multiply bytes or words and add neighbouring products, by register size.
@@ -223,7 +224,7 @@ def _column_sizes(weight: Floats) -> Floats:
         for column in range(len(sizes)):
             sizes[column] += weight[row, column] * weight[row, column]
     for column in range(len(sizes)):
-        sizes[column] = max(np.sqrt(sizes[column] / len(weight)), _SMALLEST_SCALE)
+        sizes[column] = max(np.sqrt(sizes[column] / len(weight)), _SMALLEST_COLUMN)
     return sizes
 
 

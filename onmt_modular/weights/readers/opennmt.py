@@ -78,6 +78,9 @@ class OpenNmt:
             listed = ", ".join(f"`{name}: {self._options[name]}`" for name in unsupported)
             raise ModularError(f"{self._path} was trained with {listed}, which is not supported.")
 
+    def release_tensors(self) -> None:
+        self._content = {}
+
     def weights(self) -> Weights:
         architecture, tensors = self._architecture(), self._tensors()
         layers = _LayerReader(tensors, architecture, self._options)
