@@ -7,10 +7,13 @@ from types import SimpleNamespace
 import hypothesis
 import pytest
 from helpers import T5_SMALL, WORDS, run, sample_pairs, toy_config, write_pairs, write_toy_corpus
+from hypothesis.internal.conjecture import providers
 from tiny_models import make_bart, make_bert, make_marian, make_multilingual, make_t5
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+# Examples would also be drawn from the constants of whichever modules a worker has imported so far.
+providers._get_local_constants = lambda: providers._local_constants
 
 MODEL_FIXTURES = {"backbones", "base_model", "berts", "checkpoint"}
 # A model can also come by its name in a zoo, or from a command that makes or uses one.

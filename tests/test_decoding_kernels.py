@@ -163,13 +163,15 @@ def test_the_likeliest_pieces_are_plain_torchs(seed, precision, is_shortlisted, 
     scores, ids = fused.likeliest(states, k, bonuses, *more)
     every_score, every_id = plain.likeliest(states, size, bonuses, *more)
     by_id = torch.empty(rows, size).scatter_(1, every_id, every_score)
-    # A shortlist's matrix is quantised by itself, and a sentence's own pieces are not at all.
-    rounding = (
-        0.1 * float(states.norm(dim=1).max()) if is_shortlisted and precision == "int8" else 0
-    )
+    # The fused layer computes its best pieces again, from weights that are not quantised.
+    rounding = 0.1 * float(states.norm(dim=1).max()) if precision == "int8" else 0
     torch.testing.assert_close(scores, every_score[:, :k], atol=1e-4 + rounding, rtol=0)
     torch.testing.assert_close(scores, by_id.gather(1, ids), atol=1e-4 + rounding, rtol=0)
     assert all(len(set(row)) == k for row in ids.tolist())
+    exact = nn.functional.linear(states, output.weight, bias)
+    exact = exact.index_put_(bonuses[:2], amounts, accumulate=True).gather(1, ids)
+    torch.testing.assert_close(scores - scores[:, :1], exact - exact[:, :1], atol=1e-4, rtol=0)
+    assert (scores.exp().sum(1) <= 1 + 1e-5).all()
 
 
 def test_after_compile_kernels_no_default_translation_compiles(tmp_path):

@@ -284,3 +284,8 @@ def test_a_segment_is_its_line_and_its_pairs_nest(line):
 )
 def test_nesting_deeper_than_python_recurses(pipeline, line):
     assert re.sub(r"\s", "", copied(pipeline, line)) == re.sub(r"\s", "", line)
+
+
+def test_a_wide_per_cent_sign_is_neither_removed_nor_made_into_a_code(pipeline):
+    ((found,),) = translate_lines(["Say ％red"], ScriptedEngine(pipeline), checks=False)
+    assert found.text == "Say ％red"

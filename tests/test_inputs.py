@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -104,7 +105,7 @@ def adaptability(case):
 def zoo_add(case):
     place = ("--name", "en-de/x", "--zoo", case.output)
     command(case, "zoo", "add", case.model, *place, "--data", case.source, case.target)
-    return (case.output / "index.json").read_text()
+    return re.sub(r"\d{4}-\d\d-\d\dT[\d:+]+", "TIME", (case.output / "index.json").read_text())
 
 
 def decremental(case):

@@ -97,6 +97,7 @@ class OutputLayer:
         """Combine the shortlists of a batch's sentences. One with None may use every piece."""
         return Shortlists([each or self._everything for each in allowed])
 
+    @np.errstate(all="ignore")  # A damaged model's NaN is reported by its search.
     def likeliest(
         self,
         states: Tensor,
@@ -114,9 +115,15 @@ class OutputLayer:
             return likeliest_of(logits, k, bonuses, self.is_fused)
         rows, listed = as_array(states), _for_kernels(bonuses)
         if shortlists is None:
-            return _as_tensors(self._everything.common.rank(rows, k, listed))
-        assert sentence_of is not None
-        return _as_tensors(self._rank_shortlisted(rows, k, listed, shortlists, sentence_of.numpy()))
+            ranking = self._everything.common.rank(rows, k, listed)
+        else:
+            assert sentence_of is not None
+            ranking = self._rank_shortlisted(rows, k, listed, shortlists, sentence_of.numpy())
+        # Most of int8's error is this layer's, and it matters only for the best pieces.
+        best = ranking.best()
+        ids = best.ids.astype(np.int32)
+        exact = top_k.exact_logits(rows, self._rows, self._biases, ids, listed)
+        return _as_tensors(best.with_logits(exact))
 
     def _rank_shortlisted(
         self,
@@ -134,17 +141,20 @@ class OutputLayer:
             own = common.rank(states[is_own], k, (is_own.cumsum()[rows] - 1, pieces, amounts))
             place = slice(len(own.ids)), is_own
             ranking.logits[place], ranking.ids[place], ranking.sums[place] = own
-        bias = self._output.bias
-        biases = np.empty(0, np.float32) if bias is None else as_array(bias)
         spans = shortlists.spans[sentence_of]
         shard = ranking.first_shard()
-        top_k.add_listed(states, self._rows, biases, shortlists.own, spans, bonuses, *shard)
+        top_k.add_listed(states, self._rows, self._biases, shortlists.own, spans, bonuses, *shard)
         return ranking
 
     @cached_property
     def _everything(self) -> AllowedPieces:
         ids = np.arange(len(self._output.weight), dtype=np.int32)
         return AllowedPieces(CommonPieces(ids, self._output), ids[:0])
+
+    @cached_property
+    def _biases(self) -> top_k.Floats:
+        bias = self._output.bias
+        return np.empty(0, np.float32) if bias is None else as_array(bias)
 
     @cached_property
     def _rows(self) -> NDArray[np.uint16]:
@@ -163,7 +173,7 @@ def likeliest_of(logits: Tensor, k: int, bonuses: LogitBonuses, is_fused: bool) 
     ranking = top_k.Ranking.empty(1, len(logits), k)
     ids = np.arange(logits.shape[1], dtype=np.int32)
     top_k.add_logits(as_array(logits), ids, _for_kernels(bonuses), *ranking.first_shard())
-    return _as_tensors(ranking)
+    return _as_tensors(ranking.best())
 
 
 def _for_kernels(bonuses: LogitBonuses) -> top_k.Bonuses:
@@ -172,6 +182,5 @@ def _for_kernels(bonuses: LogitBonuses) -> top_k.Bonuses:
     return rows[matters], pieces[matters], amounts[matters]
 
 
-def _as_tensors(ranking: top_k.Ranking) -> Likeliest:
-    log_probabilities, ids = ranking.likeliest()
-    return torch.from_numpy(log_probabilities), torch.from_numpy(ids)
+def _as_tensors(best: top_k.Best) -> Likeliest:
+    return torch.from_numpy(best.log_probabilities()), torch.from_numpy(best.ids)

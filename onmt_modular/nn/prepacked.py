@@ -17,6 +17,7 @@ from onmt_modular.nn.precision import Precision, activation_type, has_cpu_bf16, 
 Product = Callable[[Tensor], Tensor]
 
 _TYPICAL_ROWS = 1024  # the batch size for which oneDNN chooses the layout
+_ROW_MULTIPLE = 16  # oneDNN compiles and keeps a kernel for each number of rows
 
 
 def prepacked_product(weight: Tensor, bias: Tensor | None, precision: Precision) -> Product:
@@ -30,7 +31,15 @@ def prepacked_product(weight: Tensor, bias: Tensor | None, precision: Precision)
         return lambda rows: functional.linear(rows.to(dtype), weight, bias)
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
     linear = torch.ops.mkldnn._linear_pointwise
-    return lambda rows: linear(rows.to(dtype).contiguous(), packed, bias, "none", [], "")
+
+    def product(rows: Tensor) -> Tensor:
+        count = len(rows)
+        if count > _ROW_MULTIPLE and count % _ROW_MULTIPLE:
+            return product(functional.pad(rows, (0, 0, 0, -count % _ROW_MULTIPLE)))[:count]
+        result: Tensor = linear(rows.to(dtype).contiguous(), packed, bias, "none", [], "")
+        return result
+
+    return product
 
 
 class RmsNorm(NamedTuple):

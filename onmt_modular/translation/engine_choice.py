@@ -19,7 +19,7 @@ from onmt_modular.zoo.models import is_zoo_name
 Block = list[tuple[str, str]]
 
 # For less text, CTranslate2 is done before the torch engine has made up for its start.
-_BULK_CHARACTERS_PER_CORE = 6000
+_BULK_CHARACTERS_PER_CORE = 3500
 _MOST_CHARACTERS_OF_A_SHORT_JOB = 48_000  # less than one read from a full pipe
 # Elsewhere the torch engine has no kernels of its own, or they have not been run.
 _AUTO_MACHINES = ("x86_64", "AMD64")

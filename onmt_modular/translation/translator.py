@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
@@ -166,7 +167,9 @@ class Translator:
         else:
             composed = self._engines.choice.cached_folder(name)
             # The first lines load the model, but they may be long in coming, or never come.
-            if not composed and not (os.path.isfile(source) and os.path.getsize(source)):
+            if composed == Path(name):
+                self._engines.engine(name)
+            elif not composed and not (os.path.isfile(source) and os.path.getsize(source)):
                 load_module(name, self.catalog, backbone)
         needed = model_files(name, self.catalog, backbone, composed)
         refuse_clashes(outputs, chain([source], needed))

@@ -41,15 +41,40 @@ class Ranking(NamedTuple):
     def first_shard(self) -> tuple[NDArray[Any], ...]:
         return self.logits[0], self.ids[0], self.sums[0]
 
-    def likeliest(self) -> tuple[Floats, NDArray[np.int64]]:
-        """Return the log-probabilities and ids of each row's k best pieces, of all shards."""
+    def best(self) -> "Best":
+        """Return each row's k best pieces, of all shards."""
         logits, ids = np.hstack(list(self.logits)), np.hstack(list(self.ids))
-        best = np.argsort(-logits, kind="stable")[:, : self.logits.shape[2]]
-        rows = np.arange(len(best))[:, None]
-        logits, ids = logits[rows, best], ids[rows, best]
-        with np.errstate(all="ignore"):  # A damaged model's NaN is reported by its search.
-            shares = self.sums.sum(2) * np.exp(self.logits[:, :, 0] - logits[:, 0])
-            return logits - logits[:, :1] - np.log(sum(shares))[:, None], ids
+        top = logits.max(1)
+        shares = self.sums.sum(2) * np.exp(self.logits[:, :, 0] - top)
+        total = shares.cumsum(0)[-1]  # `sum` would add in another order for a single row
+        return Best(logits, ids, top[:, None], total[:, None]).first(self.logits.shape[2])
+
+
+class Best(NamedTuple):
+    """Some of each row's pieces, with the denominator of its softmax."""
+
+    logits: Floats  # [rows, k]
+    ids: NDArray[np.int64]
+    shift: Floats  # [rows, 1]
+    total: Floats  # [rows, 1], the sum of e^(logit - shift) over all pieces
+
+    def first(self, k: int) -> "Best":
+        """Keep the k highest, in falling order."""
+        rows = np.arange(len(self.ids))[:, None]
+        columns = np.argsort(-self.logits, kind="stable")[:, :k]
+        return self._replace(logits=self.logits[rows, columns], ids=self.ids[rows, columns])
+
+    def with_logits(self, logits: Floats) -> "Best":
+        """Give these pieces other logits, and correct the total for them."""
+        logits = np.where(np.isfinite(self.logits), logits, self.logits)
+        others = np.maximum(self.total - np.exp(self.logits - self.shift).sum(1, keepdims=True), 0)
+        shift = np.maximum(logits.max(1, keepdims=True), self.shift - _NEGLIGIBLE)
+        total = others * np.exp(self.shift - shift) + np.exp(logits - shift).sum(1, keepdims=True)
+        return Best(logits, self.ids, shift, total).first(logits.shape[1])
+
+    def log_probabilities(self) -> Floats:
+        result: Floats = self.logits - self.shift - np.log(self.total)
+        return result
 
 
 @kernel
@@ -107,11 +132,35 @@ def add_listed(
         _add_bonus(logits, row, ids[spans[row, 0] : spans[row, 1]], piece, amount)
     for row in range(len(states)):
         own = ids[spans[row, 0] : spans[row, 1]]
-        prepare_query(states, row, width, 1.0, state)
-        for column in range(len(own) if len(bias) else 0):
-            logits[row, column] += bias[own[column]]
-        add_scores(state, weight, own, len(own), 0, logits[row : row + 1])
+        _add_listed_logits(states, row, weight, bias, own, state, logits)
         _take(logits, row * logits.shape[1], own, ranking, row)
+
+
+@kernel
+def exact_logits(
+    states: Floats, weight: NDArray[Any], bias: Floats, ids: Ids, bonuses: Bonuses
+) -> Floats:
+    """Return the logits of the pieces in `ids`, [rows, k], from weights that are not int8."""
+    (rows, width), count = states.shape, ids.shape[1]
+    state = simd.aligned_matrix(1, -(-width // PAIR) * PAIR, np.float32)
+    logits = np.zeros((rows, count + LANES), np.float32)
+    for row in range(rows):
+        _add_listed_logits(states, row, weight, bias, ids[row], state, logits)
+    for row, piece, amount in zip(*bonuses):  # noqa: B905
+        for column in range(count):
+            if ids[row, column] == piece:
+                logits[row, column] += amount
+    return logits[:, :count]
+
+
+@inlined
+def _add_listed_logits(
+    states: Floats, row: int, weight: Any, bias: Floats, ids: Ids, scratch: Floats, logits: Floats
+) -> None:
+    prepare_query(states, row, states.shape[1], 1.0, scratch)
+    for column in range(len(ids) if len(bias) else 0):
+        logits[row, column] += bias[ids[column]]
+    add_scores(scratch, weight, ids, len(ids), 0, logits[row : row + 1])
 
 
 @inlined

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 from onmt_modular.text.inline import patterns
 from onmt_modular.text.inline.escaped_characters import escapes_used
 from onmt_modular.text.inline.masking import PLACEHOLDER
 from onmt_modular.text.inline.segment import Code, Kind, Part, Segment
 
+_WIDE_SIGNS = str.maketrans("%<>&{}$", "％＜＞＆｛｝＄")
 _is_unnumbered = re.compile(
     rf"(?!%[mn])(?:{patterns.UNNUMBERED_PRINTF})|\{{(?:[:!].*)?\}}"
 ).fullmatch
@@ -101,7 +103,10 @@ def without_invented_codes(text: str, source: str) -> str:
 
     def remove(found: re.Match[str]) -> str:
         is_copied = found[0] in source or PLACEHOLDER.search(text, found.start(), found.end() + 1)
-        return found[0] if is_copied else " "
+        if is_copied:
+            return found[0]
+        # A tokenizer reads wide signs as ASCII, so the source's `％d` is no invention, and no code.
+        return found[0].translate(_WIDE_SIGNS) if found[0] in normalize("NFKC", source) else " "
 
     while is_program_syntax(text) and (shorter := _program_syntax().sub(remove, text)) != text:
         text = " ".join(shorter.split())
