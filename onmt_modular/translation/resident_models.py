@@ -29,7 +29,7 @@ from onmt_modular.zoo.models import find_entry, load_checkpoint, with_backbone
 _PRECISIONS: dict[str, Precision] = {"int8": "int8", "float32": "fp32", "bfloat16": "bf16"}
 # In nats behind the best hypothesis. They were chosen on valid lines of four domains.
 _MARGIN = 1.0
-_FAST_MARGIN = 0.5
+_FAST_MARGIN = 0.3
 
 
 class _Module(NamedTuple):
