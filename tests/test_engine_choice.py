@@ -19,6 +19,7 @@ from onmt_modular.engines.ct2 import CTranslate2Engine
 from onmt_modular.engines.torch_search import TorchEngine
 from onmt_modular.nn.modular import ModularModel
 from onmt_modular.translation import engine_choice
+from onmt_modular.translation.lines import LINES_AT_ONCE, in_parts
 from onmt_modular.weights.stored.checkpoint import Checkpoint
 
 SHORT = ["red cat", "blue dog"]
@@ -210,3 +211,10 @@ def test_routed_lines_with_tags_and_retries_are_those_of_ctranslate2(tmp_path):
         run("onmt_modular", "translate", "en-de/auto", *files, *options)
         found[engine] = lines_of(tmp_path / "out")
     assert found["torch"] == found["ct2"] and len(set(lines_of(tmp_path / "routes"))) > 2
+
+
+def test_large_blocks_are_cut_evenly_and_lose_no_line():
+    lines = [str(number) for number in range(2 * LINES_AT_ONCE + 1)]
+    *parts, last = in_parts([lines, [], ["a"]])
+    assert [line for part in parts for line in part] == lines and last == ["a"]
+    assert len(parts) == 3 and max(map(len, parts)) - min(map(len, parts)) <= 1

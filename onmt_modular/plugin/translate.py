@@ -20,7 +20,7 @@ from onmt_modular.plugin.translator import (
     as_stock_results,
     refuse_overwriting,
 )
-from onmt_modular.translation.lines import Translation
+from onmt_modular.translation.lines import LINES_AT_ONCE, Translation, in_parts
 
 logger = logging.getLogger("onmt")
 
@@ -28,7 +28,6 @@ _COMMAND = "onmt.bin.translate"
 # oneDNN keeps a kernel for each number of rows, and a search passes through hundreds of those.
 _CACHED_KERNELS = "400"
 _ROWS_TO_SETTLE = 16_000  # decoded positions, by when the heap holds what a batch needs
-_PAIRS_AT_ONCE = 10_000
 
 
 class ModularEngine(InferenceEnginePY):
@@ -97,14 +96,14 @@ class ModularEngine(InferenceEnginePY):
     def _blocks(self) -> Iterator[Texts]:
         """Yield the lines of `opt.src` as they arrive, with those of `opt.tgt` if it is set."""
         if not self.opt.tgt:
-            for lines in read_blocks(self.opt.src, self.translator.opt.encoding):
+            for lines in in_parts(read_blocks(self.opt.src, self.translator.opt.encoding)):
                 yield lines, None
             return
         # Both files are read first, so that unequal lengths are refused before any work.
         sources, targets = self.translator.read_files(self.opt.src, self.opt.tgt)
         assert targets is not None
-        for start in range(0, len(sources), _PAIRS_AT_ONCE):
-            block = slice(start, start + _PAIRS_AT_ONCE)
+        for start in range(0, len(sources), LINES_AT_ONCE):
+            block = slice(start, start + LINES_AT_ONCE)
             yield sources[block], targets[block]
 
     def _cap_heap_once_settled(self, rows: int) -> None:

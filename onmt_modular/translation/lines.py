@@ -1,6 +1,7 @@
 """Translate lines of text with any engine. Every interface comes through here."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from onmt_modular.engines.protocol import Engine, Progress
@@ -10,6 +11,9 @@ from onmt_modular.text.inline.segment import as_text
 from onmt_modular.text.line_plan import LinePlan
 from onmt_modular.text.pipeline import Sentence
 from onmt_modular.translation.retries import Candidate, Fallback, best_candidates
+
+# A line in work takes about 20 kB. With fewer, batches would run half empty too often.
+LINES_AT_ONCE = 3000
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,14 @@ class Translation:
     @property
     def problems(self) -> tuple[Problem, ...]:
         return tuple(dict.fromkeys(p for each in self.candidates for p in each.problems))
+
+
+def in_parts(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Cut blocks of lines into equal parts of at most `LINES_AT_ONCE`."""
+    for block in blocks:
+        parts = math.ceil(len(block) / LINES_AT_ONCE)
+        for part in range(parts):
+            yield block[len(block) * part // parts : len(block) * (part + 1) // parts]
 
 
 def translate_lines(

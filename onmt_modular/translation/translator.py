@@ -17,6 +17,7 @@ from onmt_modular.formats.lines import line_writer, read_blocks
 from onmt_modular.limits import check_lengths
 from onmt_modular.storage import StrPath, refuse_clashes
 from onmt_modular.translation.engine_pool import EnginePool, RoutedLine
+from onmt_modular.translation.lines import LINES_AT_ONCE, in_parts
 from onmt_modular.translation.report import Summary, report_writer
 from onmt_modular.translation.review import Review
 from onmt_modular.translation.settings import Settings
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 ReviewedBlock = tuple[list[RoutedLine], list[Review]]
 
-_LINES_AT_ONCE = 16384
 # One input's latest translations are remembered, so that repeats far apart are not done again.
 _REMEMBERED_CHARACTERS = 8_000_000
 _CHARACTERS_PER_ENTRY = 200  # what an entry costs beside its text
@@ -175,7 +175,7 @@ class Translator:
         refuse_clashes(outputs, chain([source], needed))
 
     def _routed(self, blocks: Iterable[list[str]], name: str) -> Iterator[list[RoutedLine]]:
-        for block in blocks:
+        for block in in_parts(blocks):
             yield list(zip(block, self.route(block, name), strict=True))
 
     def _reviewed(
@@ -209,7 +209,7 @@ class Translator:
 
 def _checked_blocks(lines: Iterable[str]) -> Iterator[list[str]]:
     remaining, first = iter(lines), 1
-    while block := list(islice(remaining, _LINES_AT_ONCE)):
+    while block := list(islice(remaining, LINES_AT_ONCE)):
         check_lengths(block, first)
         first += len(block)
         yield block
