@@ -12,6 +12,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from platformdirs import user_cache_dir
 
 logger = logging.getLogger("onmt_modular")
 
@@ -38,6 +39,16 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 class _KernelCache(FunctionCache):
     """numba's cache, but quicker to open, and renewed when damaged or when any kernel changes."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # numba would write into the package, where uninstalling leaves the files behind.
+        settings = vars(numba.config)
+        chosen = settings["CACHE_DIR"]
+        settings["CACHE_DIR"] = chosen or user_cache_dir("numba", appauthor=False)
+        try:
+            super().__init__(function)
+        finally:
+            settings["CACHE_DIR"] = chosen
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import all of its compiler, and SciPy, which takes a third of a second.
