@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import re
@@ -14,6 +15,9 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 # Examples would also be drawn from the constants of whichever modules a worker has imported so far.
 providers._get_local_constants = lambda: providers._local_constants
+if hasattr(os, "register_at_fork"):
+    # Collecting an earlier test's CTranslate2 model would join threads that the child lacks.
+    os.register_at_fork(after_in_child=gc.freeze)
 
 MODEL_FIXTURES = {"backbones", "base_model", "berts", "checkpoint"}
 # A model can also come by its name in a zoo, or from a command that makes or uses one.

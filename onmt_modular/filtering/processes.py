@@ -5,6 +5,7 @@ Elsewhere, or if the program has chosen another start method, loky spawns them. 
 user's script again, so it needs no `if __name__ == "__main__"` guard.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -104,6 +105,8 @@ def _spawned_processes(function: Callable[[Any], Result], workers: int) -> Itera
 
 def _start_worker(function: Callable[[Any], Any], parent_pipe: Connection | None = None) -> None:
     global _worker_function
+    # Collecting a model that the parent left behind would join threads that a fork does not have.
+    gc.freeze()
     _worker_function = function
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends the workers
     threading.Thread(target=_exit_with_parent, args=(parent_pipe,), daemon=True).start()
