@@ -50,6 +50,12 @@ def private_folders(tmp_path_factory):
     os.environ.pop("ONMT_MODULAR_ZOO", None)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def collected_garbage():
+    """The command makes collections rare, so the models of earlier tests would add up."""
+    gc.collect()
+
+
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ONMT_MODULAR_CACHE", str(tmp_path / "cache"))
