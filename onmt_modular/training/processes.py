@@ -52,6 +52,8 @@ def process_group(device: torch.device) -> Iterator[None]:
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield
+        # gloo's threads can abort a process if they still hold a tensor when Python exits.
+        distributed.barrier()
     finally:
         distributed.destroy_process_group()
 
